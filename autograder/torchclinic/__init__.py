@@ -1,0 +1,1 @@
+"""Torch Clinic: lessons on PyTorch's classic bugs, and their autograder."""
