@@ -1,0 +1,59 @@
+"""Whose exception is it? Finds the student's lines in a traceback, and leaves ours out."""
+
+import linecache
+import re
+import traceback
+from collections.abc import Collection
+from pathlib import Path
+
+MAX_FRAMES = 3
+MAX_MESSAGE = 700
+
+# DataParallel and DataLoader raise a worker's exception again, with its traceback as text.
+_RERAISED = re.compile(r"(Caught \w+ [^\n]*)\nOriginal Traceback.*?\n(?=\S)(.*)", re.DOTALL)
+_TEXT_FRAME = re.compile(r'^  File "(.+)", line (\d+), in (.+)$', re.MULTILINE)
+
+
+def student_lines(error: BaseException, ours: Collection[str]) -> list[str]:
+    """The lines of notebook cells that `error` passed through, except in the files `ours`."""
+    frames = [
+        (frame.f_code.co_filename, number, frame.f_code.co_name)
+        for frame, number in traceback.walk_tb(error.__traceback__)
+    ]
+    text = _text(error)
+    if _RERAISED.match(text):
+        frames += [(file, int(number), name) for file, number, name in _TEXT_FRAME.findall(text)]
+    return [
+        f"line {number}, in {name}:\n    {linecache.getline(file, number).strip()}"
+        for file, number, name in frames
+        if file not in ours and _is_cell(file)
+    ][-MAX_FRAMES:]
+
+
+def describe(error: BaseException) -> str:
+    """The exception's type and message, on one line, without any traceback inside it."""
+    text = f"{type(error).__name__}: {_text(error)}".removesuffix(": ")
+    if reraised := _RERAISED.match(_text(error)):
+        text = f"{reraised[2].strip()} ({reraised[1].rstrip('.')})"
+    text = " ".join(text.split())
+    return text if len(text) <= MAX_MESSAGE else text[:MAX_MESSAGE] + " ..."
+
+
+def is_bad_signature(error: BaseException, answers: Collection[object]) -> bool:
+    """True if a call failed at the door of the student's function, and so left no frame in it."""
+    names = {getattr(answer, "__name__", None) for answer in answers}
+    called = re.match(r"(\w+)[\w.]*\(\) (takes|missing|got) ", _text(error))
+    return isinstance(error, TypeError) and called is not None and called[1] in names
+
+
+def _is_cell(filename: str) -> bool:
+    if filename.startswith("<"):
+        return filename.startswith("<ipython-input")
+    return Path(filename).parent.name.startswith("ipykernel_")
+
+
+def _text(error: BaseException) -> str:
+    # KeyError quotes its message, which would hide the line ends of a traceback in it.
+    if len(error.args) == 1 and str(error.args[0]).startswith("Caught "):
+        return str(error.args[0])
+    return str(error)

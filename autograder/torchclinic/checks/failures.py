@@ -1,0 +1,89 @@
+"""How a check says that an answer is not right."""
+
+import re
+import reprlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from torchclinic.errors import ClinicError
+
+T = TypeVar("T")
+
+
+class Failure(Exception):
+    """What a check saw, why that happens, and a figure that is drawn only if it is shown."""
+
+    def __init__(
+        self, diagnosis: str, saw: str, why: str = "", figure: Callable[[], Any] | None = None
+    ) -> None:
+        super().__init__(saw)
+        self.diagnosis, self.saw, self.why, self.figure = diagnosis, saw, why, figure
+
+
+class Wrong(Failure):
+    """A mistake. `diagnosis` names it, for the answer bank and the class report."""
+
+
+class NotAttempted(Failure):
+    """The starter's symptom is still there."""
+
+    def __init__(self, saw: str, why: str = "", figure: Callable[[], Any] | None = None) -> None:
+        super().__init__("not_attempted", saw, why, figure)
+
+
+@contextmanager
+def diagnose(
+    failure: Failure,
+    error: type[Exception] | tuple[type[Exception], ...] = Exception,
+    match: str = "",
+) -> Iterator[None]:
+    """Report a known exception as `failure`. The student still sees it at their own line."""
+    try:
+        yield
+    except (Failure, ClinicError):
+        raise
+    except error as exception:
+        if is_stub(exception) or not re.search(match, str(exception)):
+            raise
+        raise failure from exception
+
+
+def is_stub(exception: BaseException) -> bool:
+    """True for nbgrader's `raise NotImplementedError()`; torch's own carry a message."""
+    return isinstance(exception, NotImplementedError) and not exception.args
+
+
+def require_type(value: object, kind: type[T], what: str, wanted: str) -> T:
+    """Return `value`, or fail if it is no `kind`. `what` names it; `wanted` is, say, "a tensor"."""
+    if isinstance(value, kind):
+        return value
+    if value is None:
+        raise Wrong(
+            "returns_none",
+            f"{what} is `None`, and should be {wanted}.",
+            "A function gives `None` when it ends without a `return`, and so do most functions "
+            "that change their argument in place.",
+        )
+    found = f"the `{type(value).__name__}` `{reprlib.repr(value)}`"
+    raise Wrong("wrong_type", f"{what} is {found}, and should be {wanted}.")
+
+
+def is_close(actual: object, expected: object, rtol: float = 1e-4, atol: float = 1e-5) -> bool:
+    """Equal shapes and nearly equal values, on any devices and in any dtypes. NaN is never close.
+
+    The default tolerances allow for float32 sums taken in another order, as a GPU takes them.
+    """
+    import torch
+
+    def on_cpu(value: object) -> torch.Tensor:
+        if isinstance(value, torch.Tensor):
+            return value.detach().cpu().double()
+        return torch.tensor(value, dtype=torch.float64, device="cpu")
+
+    wanted = on_cpu(expected)
+    try:
+        found = on_cpu(actual)
+    except (TypeError, ValueError, RuntimeError):
+        return False
+    return found.shape == wanted.shape and torch.allclose(found, wanted, rtol=rtol, atol=atol)

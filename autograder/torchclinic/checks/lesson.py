@@ -1,0 +1,79 @@
+"""What a notebook calls: `lesson.check`, `lesson.hint`, `lesson.progress` and hidden tests."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+
+from torchclinic.checks import html, text
+from torchclinic.checks.display import show
+from torchclinic.checks.exercise import Exercise, F, Step
+from torchclinic.checks.result import CheckFailed, Outcome, Result
+from torchclinic.checks.running import run_steps
+from torchclinic.errors import InputError
+
+
+class Lesson:
+    """A lesson's exercises, and how far the student has come with them in this kernel."""
+
+    __slots__ = ("_exercises", "_hints_shown", "_outcomes", "title")
+
+    def __init__(self, title: str, exercises: Iterable[Exercise]) -> None:
+        self.title = title
+        self._exercises = {exercise.id: exercise for exercise in exercises}
+        self._hints_shown: Counter[str] = Counter()
+        self._outcomes: dict[str, Outcome] = {}
+
+    def check(self, exercise_id: str) -> None:
+        """Run the visible check, show what it found, and raise unless the answer is right."""
+        exercise = self._find(exercise_id)
+        result = _run(exercise, exercise.visible_steps)
+        self._outcomes[exercise_id] = result.outcome
+        stuck = result.outcome in (Outcome.WRONG, Outcome.NOT_ATTEMPTED)
+        advice = f'Stuck? Run lesson.hint("{exercise_id}").' if stuck and exercise.hints else ""
+        report(result, exercise.hints if stuck else (), advice)
+
+    def test(self, exercise_id: str, label: str) -> Callable[[F], F]:
+        """Run the decorated function at once as a hidden test, after the core steps."""
+        exercise = self._find(exercise_id)
+
+        def run(function: F) -> F:
+            report(_run(exercise, [Step(label, function)]))
+            return function
+
+        return run
+
+    def hint(self, exercise_id: str) -> None:
+        """Show one hint more than last time."""
+        hints = self._find(exercise_id).hints
+        self._hints_shown[exercise_id] += 1
+        shown = hints[: self._hints_shown[exercise_id]]
+        show(html.hints(shown, len(hints)), text.hints(shown, len(hints)))
+
+    def progress(self) -> None:
+        """Show the latest result of each exercise's visible check."""
+        rows = [(ex.title, self._outcomes.get(ex.id)) for ex in self._exercises.values()]
+        show(html.progress(self.title, rows), text.progress(self.title, rows))
+
+    def _find(self, exercise_id: str) -> Exercise:
+        if exercise_id not in self._exercises:
+            known = ", ".join(self._exercises)
+            raise InputError(f"This lesson has no exercise {exercise_id!r}. It has: {known}.")
+        return self._exercises[exercise_id]
+
+
+# The grader listens here for the results of a test cell, instead of having them shown.
+listeners: list[Callable[[Result], None]] = []
+
+
+def report(result: Result, hints: Sequence[str] = (), advice: str = "") -> None:
+    if listeners:
+        listeners[-1](result)
+    else:
+        show(html.result(result, hints), f"{text.result(result)}\n{advice}".rstrip())
+    if result.outcome is not Outcome.RIGHT:
+        raise CheckFailed(result)
+
+
+def _run(exercise: Exercise, steps: Sequence[Step]) -> Result:
+    notebook = vars(sys.modules["__main__"])  # IPython makes the cells' namespace `__main__`
+    return run_steps(exercise, [*exercise.core_steps, *steps], notebook)

@@ -1,0 +1,108 @@
+"""Run an exercise's steps on the student's objects, and turn what happens into a result."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from torchclinic.checks import blame
+from torchclinic.checks.exercise import Exercise, Step
+from torchclinic.checks.failures import Failure, NotAttempted, is_stub
+from torchclinic.checks.result import Outcome, Result
+from torchclinic.checks.state import Printed, captured, known_state
+from torchclinic.errors import CannotJudge, Unavailable
+
+FIGURE_FAILED = "The figure could not be drawn"
+
+
+def run_steps(exercise: Exercise, steps: Sequence[Step], namespace: Mapping[str, object]) -> Result:
+    """Stop at the first step that fails: later ones may take its success for granted."""
+    if not steps:
+        return Result(Outcome.ERROR, exercise.title, saw="This exercise has no checks.")
+    if absent := _absent(exercise, namespace):
+        return replace(absent, title=exercise.title)
+
+    answers = [namespace[name] for name in exercise.names]
+    printed = Printed()
+    result = Result(Outcome.RIGHT)
+    passed: list[str] = []
+    with captured(printed):
+        for step in steps:
+            result = _run_step(step, answers)
+            if result.outcome is not Outcome.RIGHT:
+                break
+            passed.append(step.label)
+    return replace(result, title=exercise.title, passed=tuple(passed), printed=printed.getvalue())
+
+
+def _absent(exercise: Exercise, namespace: Mapping[str, object]) -> Result | None:
+    for name in exercise.names:
+        if name not in namespace:
+            saw = f"`{name}` is not defined."
+            why = "Run the answer cell without an error first, and keep the name that it came with."
+        elif namespace[name] is ...:
+            saw, why = f"`{name}` is still `...`.", "Put your answer there, and run that cell."
+        else:
+            continue
+        return Result(Outcome.NOT_ATTEMPTED, diagnosis="undefined", saw=saw, why=why)
+    return None
+
+
+def _run_step(step: Step, answers: Sequence[object]) -> Result:
+    ours = {getattr(getattr(step.run, "__code__", None), "co_filename", "")}
+    try:
+        with known_state():
+            try:
+                step.run(*answers)
+            except Failure as failure:  # its figure needs the state that the step had
+                return replace(_from_failure(failure, ours), label=step.label)
+    except (Exception, SystemExit) as error:
+        return replace(from_exception(error, ours, answers), label=step.label)
+    return Result(Outcome.RIGHT)
+
+
+def _from_failure(failure: Failure, ours: set[str]) -> Result:
+    outcome = Outcome.NOT_ATTEMPTED if isinstance(failure, NotAttempted) else Outcome.WRONG
+    result = Result(outcome, diagnosis=failure.diagnosis, saw=failure.saw, why=failure.why)
+    if cause := failure.__cause__:
+        result = replace(result, trace=_trace(cause, ours))
+    if failure.figure is None:
+        return result
+    try:
+        figure = failure.figure()
+        png = base64.b64encode(figure.png()).decode()
+        return replace(result, figure=png, figure_text=figure.description)
+    except Exception as error:  # the verdict stands without its picture
+        return replace(result, figure_text=f"{FIGURE_FAILED}: {blame.describe(error)}")
+
+
+def from_exception(error: BaseException, ours: set[str], answers: Sequence[object] = ()) -> Result:
+    """The result for an exception that no check expected. `ours` holds the test's own file."""
+    if isinstance(error, Unavailable):
+        return Result(Outcome.ERROR, saw=str(error), why="This is not about your answer.")
+    if isinstance(error, CannotJudge):
+        return Result(Outcome.UNJUDGED, saw=str(error), trace=_trace(error, ours))
+    if is_stub(error):
+        return Result(
+            Outcome.NOT_ATTEMPTED,
+            diagnosis="not_attempted",
+            saw="The answer still raises `NotImplementedError`.",
+            why="Replace that line with your code, run the answer cell, then run this check again.",
+        )
+    if blame.student_lines(error, ours) or blame.is_bad_signature(error, answers):
+        name = type(error).__name__
+        saw = f"Your code raised `{name}`."
+        return Result(Outcome.WRONG, diagnosis=name, saw=saw, trace=_trace(error, ours))
+    if type(error) is AssertionError:
+        saw = str(error) or "A test's `assert` did not hold."
+        return Result(Outcome.WRONG, diagnosis="assertion", saw=saw)
+    return Result(
+        Outcome.UNJUDGED,
+        saw="The check broke down while it looked at your answer.",
+        why="See whether your answer returns what the exercise asks for. If it does, the fault is "
+        "ours: tell your instructor.",
+        trace=blame.describe(error),
+    )
+
+
+def _trace(error: BaseException, ours: set[str]) -> str:
+    return "\n".join([*blame.student_lines(error, ours), blame.describe(error)])

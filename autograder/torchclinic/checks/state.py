@@ -1,0 +1,93 @@
+"""The state that every check starts from, whatever the notebook did before."""
+
+import io
+import random
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from typing import Any
+
+from torchclinic import devices
+
+SEED = 0
+MAX_PRINTED = 2000
+
+
+class Printed(io.StringIO):
+    """Keeps the start of what is printed, so that a chatty loop costs no memory."""
+
+    def write(self, text: str) -> int:
+        super().write(text[: max(0, MAX_PRINTED - self.tell())])
+        return len(text)
+
+
+@contextmanager
+def captured(printed: Printed) -> Iterator[None]:
+    """Keep stdout, stderr and warnings out of the cell: nbgrader gives 0 for any stderr."""
+
+    def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+        printed.write(f"{category.__name__}: {message}\n")
+
+    with redirect_stdout(printed), redirect_stderr(printed), warnings.catch_warnings():
+        warnings.simplefilter("default")
+        warnings.simplefilter("ignore", DeprecationWarning)
+        warnings.showwarning = show
+        yield
+
+
+@contextmanager
+def known_state() -> Iterator[None]:
+    """Fix the seeds and torch's global switches, and put back what was there."""
+    import numpy
+    import torch
+
+    future = torch.__future__
+    switches: list[tuple[Callable[[], Any], Callable[[Any], Any], Any]] = [
+        (torch.get_default_dtype, torch.set_default_dtype, torch.float32),
+        (torch.is_grad_enabled, torch.set_grad_enabled, True),
+        (torch.is_anomaly_enabled, torch.set_anomaly_enabled, False),
+        (torch.are_deterministic_algorithms_enabled, torch.use_deterministic_algorithms, False),
+        (
+            lambda: torch.is_autocast_enabled("cpu"),
+            lambda on: torch.set_autocast_enabled("cpu", on),
+            False,
+        ),
+        (
+            future.get_swap_module_params_on_conversion,
+            future.set_swap_module_params_on_conversion,
+            False,
+        ),
+        (
+            future.get_overwrite_module_params_on_conversion,
+            future.set_overwrite_module_params_on_conversion,
+            False,
+        ),
+    ]
+    with ExitStack() as stack:
+        if torch.is_inference_mode_enabled():
+            stack.enter_context(torch.inference_mode(False))
+        for get, put, wanted in switches:
+            found = get()
+            # Registered even if it is right now, since the answer may change it.
+            stack.callback(_switch, get, put, found)
+            _switch(get, put, wanted)
+        if (default_device := torch.get_default_device()).type != "cpu":
+            stack.callback(torch.set_default_device, default_device)
+            torch.set_default_device(None)
+        stack.enter_context(devices.runner_device())
+
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(numpy.random.set_state, numpy.random.get_state())
+        stack.callback(torch.set_rng_state, torch.get_rng_state())
+        random.seed(SEED)
+        numpy.random.seed(SEED)
+        torch.default_generator.manual_seed(SEED)
+        if torch.version.cuda and torch.cuda.is_available():
+            stack.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
+            torch.cuda.manual_seed_all(SEED)
+        yield
+
+
+def _switch(get: Callable[[], Any], put: Callable[[Any], Any], value: Any) -> None:
+    if get() != value:  # some setters import a great deal
+        put(value)
