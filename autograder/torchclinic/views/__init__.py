@@ -1,0 +1,65 @@
+"""Figures drawn from live objects. Drawing one changes nothing in them.
+
+torch and matplotlib are imported by the first figure, not by this package.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from torchclinic.views import style
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+    from torchclinic.views._drawing.figure import Figure
+
+__all__ = ["curves", "key_match", "module_tree", "style", "weights"]
+
+
+def weights(model: nn.Module) -> dict[str, Tensor]:
+    """Copy the model's weights, unregistered ones included, for `module_tree(model, before)`."""
+    from torchclinic.views._analysis.tree import copy_weights
+
+    return copy_weights(model)
+
+
+def module_tree(model: nn.Module, before: Mapping[str, Tensor] | None = None) -> Figure:
+    """Draw what the model holds, and mark what it has not registered.
+
+    Given `before = weights(model)` from earlier, also show how far each layer has moved since.
+    """
+    from torchclinic.views._analysis.tree import read_tree
+    from torchclinic.views._drawing.tree import draw_tree
+
+    return draw_tree(read_tree(model, before))
+
+
+def key_match(
+    state_dict: Mapping[str, Any], model_or_state_dict: nn.Module | Mapping[str, Any]
+) -> Figure:
+    """Draw a checkpoint's keys against a model's: matched, missing, unexpected, wrong shape."""
+    from torchclinic.views._analysis.keys import match_keys
+    from torchclinic.views._drawing.keys import draw_keys
+
+    return draw_keys(match_keys(state_dict, model_or_state_dict))
+
+
+def curves(
+    series: Mapping[str, Iterable[Any] | Mapping[Any, Any]],
+    *,
+    title: str | None = None,
+    xlabel: str = "step",
+    ylabel: str = "loss",
+    mark: tuple[float, str] | None = None,
+    log: bool = False,
+) -> Figure:
+    """Draw labelled curves, each a sequence of values or a `{step: value}` mapping.
+
+    `mark=(x, "text")` marks a step. Without a title, the figure says how the curves compare.
+    """
+    from torchclinic.views._analysis.curves import read_curves
+    from torchclinic.views._drawing.curves import draw_curves
+
+    return draw_curves(read_curves(series), title, xlabel, ylabel, mark, log)

@@ -1,0 +1,1 @@
+"""What each figure shows, as plain data. Nothing here imports matplotlib."""

@@ -1,0 +1,1 @@
+"""How each figure looks. Nothing here inspects a model."""
