@@ -1,0 +1,61 @@
+"""Show fewer real GPUs than the machine has."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from . import internals, patching
+
+
+class _Guard(TorchFunctionMode):
+    """Refuses to put a tensor on a hidden GPU."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.count = count
+        self.on = True
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if self.on and func is not internals.parse_to:
+            named = kwargs.get("device")
+            if named is None and func in (torch.Tensor.to, torch.Tensor.cuda) and len(args) > 1:
+                named = args[1]
+            if named is None and func is torch.Tensor.cuda:
+                named = "cuda"
+            self.refuse_hidden(named)
+        return func(*args, **kwargs)
+
+    def refuse_hidden(self, named: Any) -> None:
+        if type(named) is int and named >= 0:
+            named = f"cuda:{named}"
+        if not isinstance(named, str | torch.device) or torch.device(named).type != "cuda":
+            return
+        if not self.count:
+            raise RuntimeError("No CUDA GPUs are available")
+        if (torch.device(named).index or 0) >= self.count:
+            raise torch.AcceleratorError("CUDA error: invalid device ordinal")
+
+
+@contextlib.contextmanager
+def only(count: int) -> Iterator[None]:
+    guard, set_device = _Guard(count), torch.cuda.set_device
+
+    def set_visible_device(device: Any) -> None:
+        guard.refuse_hidden(device)
+        set_device(device)
+
+    answers = {"is_available": lambda: count > 0, "device_count": lambda: count}
+    patches = [
+        *patching.public(torch.cuda, **answers, set_device=set_visible_device),
+        *patching.public(torch.accelerator, **answers),
+        *patching.in_new_threads(lambda: internals.function_mode(guard)),
+    ]
+    with patching.applied(patches), internals.function_mode(guard):
+        try:
+            yield
+        finally:
+            guard.on = False  # threads started meanwhile still hold it

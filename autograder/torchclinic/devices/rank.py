@@ -1,0 +1,60 @@
+"""The program that each process of `run_in_processes` runs."""
+
+import os
+import pickle
+import sys
+import threading
+import time
+import traceback
+from pathlib import Path
+
+from ..errors import ClinicError, InputError
+from .processes import joined
+
+
+def main(folder: Path, rank: int, world_size: int, timeout: float) -> None:
+    import torch
+
+    try:
+        try:
+            worker, args = torch.load(folder / "job", map_location="cpu", weights_only=False)
+        except (ImportError, AttributeError) as error:
+            raise InputError(
+                f"A new process cannot import the worker or its arguments ({error}). "
+                "Define them at the top level of a .py file on sys.path."
+            ) from error
+        # The parent's deadline comes first, and has the clearer message.
+        with joined(folder, rank, world_size, timeout + 60):
+            try:
+                torch.save(worker(rank, world_size, *args), folder / f"{rank}.partial")
+            except BaseException as error:
+                _fail(folder, rank, error)  # before leaving the group makes the others fail
+            (folder / f"{rank}.partial").rename(folder / f"{rank}.result")
+            # Leaving early would break a connection that a slower rank is still using.
+            while len(list(folder.glob("*.result"))) < world_size:
+                time.sleep(0.01)
+    except Exception as error:
+        _fail(folder, rank, error)
+    os._exit(0)  # tearing torch down takes longer than most workers
+
+
+def _fail(folder: Path, rank: int, error: BaseException) -> None:
+    if isinstance(error, ClinicError):
+        kind: type[Exception] = type(error)
+        text = str(error)
+    else:
+        frames = error.__traceback__ and error.__traceback__.tb_next  # without our own
+        kind, text = RuntimeError, "".join(traceback.format_exception(type(error), error, frames))
+    (folder / f"{rank}.partial").write_bytes(pickle.dumps((time.time(), rank, kind, text)))
+    (folder / f"{rank}.partial").rename(folder / f"{rank}.error")
+    os._exit(1)
+
+
+def _end_with_parent() -> None:
+    os.read(0, 1)  # returns when the parent's end of the pipe closes, even if it was killed
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    main(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]), float(sys.argv[4]))

@@ -1,0 +1,84 @@
+"""`gpus(n)`: exactly n CUDA devices, for a block or across notebook cells."""
+
+import weakref
+from typing import Self
+
+from ..errors import InputError
+from . import hardware, stack
+
+MOST_GPUS = 64
+# The handle of each layer that `start()` made, for as long as anybody holds it.
+_handles: "weakref.WeakKeyDictionary[stack.Layer, weakref.ref[gpus]]" = weakref.WeakKeyDictionary()
+
+
+class gpus:
+    """Exactly `count` CUDA devices: real ones if the machine has enough, simulated otherwise.
+
+    Use `with gpus(2): ...`, or `two = gpus(2).start()` and later `two.stop()`. Entering a
+    simulation prints one line that says so, unless `quiet` is true.
+    """
+
+    def __init__(self, count: int, *, quiet: bool = False) -> None:
+        if isinstance(count, bool) or not isinstance(count, int) or not 0 <= count <= MOST_GPUS:
+            raise InputError(
+                f"gpus() takes a whole number of devices from 0 to {MOST_GPUS}, "
+                f"such as gpus(2), but got {count!r}."
+            )
+        self.count = count
+        self.simulated = count > hardware.usable_gpus()
+        self._quiet = quiet
+        self._blocks: list[stack.Layer] = []
+        self._started: stack.Layer | None = None
+        self._started_over: list[stack.Layer] = []
+
+    def __repr__(self) -> str:
+        return f"<{self._description()}>"
+
+    def __enter__(self) -> Self:
+        self._blocks.append(self._push())
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        stack.unwind(self._blocks.pop())
+
+    def start(self) -> Self:
+        """Switch on until `stop()`. This replaces an earlier `start()` of as many devices."""
+        for layer in _open_starts():
+            if layer.count == self.count:
+                stack.remove(layer)
+        self._started_over = [layer for layer in _open_starts() if _handles[layer]() is not None]
+        self._started = self._push()
+        _handles[self._started] = weakref.ref(self)
+        return self
+
+    def stop(self) -> None:
+        """Undo `start()`. Stopping again does nothing."""
+        if self._started is not None:
+            stack.remove(self._started)
+        # A cell that was edited and run again overwrote its old handle. Nobody else can stop that.
+        for layer in self._started_over:
+            if _handles[layer]() is None:
+                stack.remove(layer)
+
+    def _push(self) -> stack.Layer:
+        layer = stack.new_layer(self.count, self.simulated)
+        stack.push(layer)
+        if self.simulated and not self._quiet:
+            print(f"Using {self._description()}: real numbers on the CPU, CUDA's device rules.")
+        return layer
+
+    def _description(self) -> str:
+        if not self.count:
+            return "no GPUs"
+        kind = "simulated" if self.simulated else "real"
+        return f"{self.count} {kind} GPU{'s' if self.count > 1 else ''}"
+
+
+def _open_starts() -> list[stack.Layer]:
+    """Layers made by `start()` since the innermost `with` block or check began."""
+    found = []
+    for layer in reversed(stack.layers):
+        if layer not in _handles:
+            break
+        found.append(layer)
+    return found

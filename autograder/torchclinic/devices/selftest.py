@@ -1,0 +1,52 @@
+"""Find out whether the simulator works on the installed torch."""
+
+import functools
+
+from . import hardware, stack
+
+
+def self_test() -> None:
+    """Raise `Unavailable` if this torch has moved or changed what the simulator relies on."""
+    import torch
+
+    from . import internals
+
+    if lost := internals.missing():
+        raise internals.moved(lost)
+    hardware.real_gpus()  # count them before the simulation hides them
+    try:
+        from .simulator import Simulation
+
+        with stack.holding(stack.Layer(2, True, Simulation(2).running)):
+            stack.set_default_device(None)
+            with (
+                torch.inference_mode(False),
+                torch.enable_grad(),
+                torch.autocast("cpu", enabled=False),
+                torch.autocast("cuda", enabled=False),
+            ):
+                _try_data_parallel()
+    except Exception as error:
+        reason = f"a trial run of DataParallel failed with {type(error).__name__}: {error}"
+        raise internals.unsupported(reason) from error
+
+
+@functools.cache
+def self_test_once() -> None:
+    self_test()
+
+
+def _try_data_parallel() -> None:
+    import torch
+
+    model = torch.nn.PReLU(init=0.5).cuda()  # draws no random numbers
+    inputs = torch.full((4, 1), -1.0, device="cuda:1")
+    torch.nn.DataParallel(model)(inputs).sum().backward()
+    grad = model.weight.grad
+    if grad is None or str(grad.device) != "cuda:0" or grad.item() != -4:
+        raise RuntimeError(f"the gradient should be -4 on cuda:0, but is {grad}")
+    try:
+        model(inputs)
+    except RuntimeError:
+        return
+    raise RuntimeError("tensors on two devices were accepted")

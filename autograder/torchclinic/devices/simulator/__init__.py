@@ -1,0 +1,53 @@
+"""Simulated CUDA devices.
+
+Every tensor stays a CPU tensor. Its device is a label on its storage (`labels`). `api` answers
+what Python code asks of a tensor; `kernels` sees each ATen operator, forward and backward, applies
+the `rules` and passes the labels on. The other modules stand in for the CUDA runtime.
+"""
+
+import contextlib
+from collections.abc import Iterator
+
+import torch
+
+from .. import internals, patching
+from . import backward, cuda, generators, labels, parallel, storages
+from .api import Api
+from .kernels import Kernels
+
+__all__ = ["Simulation"]
+
+
+class Simulation:
+    """A set of GPUs. It keeps its random state and current device while it is suspended."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self.current = 0
+        self.generators = generators.defaults(count)
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        internals.load_compiler()
+        patches = [
+            *cuda.patches(),
+            *generators.patches(self.generators),
+            *storages.patches(),
+            *backward.patches(),
+            *parallel.patches(),
+            *patching.in_new_threads(_modes),
+        ]
+        # A compiler would trace the simulator itself, or emit CUDA code.
+        with torch.compiler.set_stance("force_eager"), patching.applied(patches), _modes():
+            labels.machine.count, labels.thread.current = self.count, self.current
+            labels.machine.generators = self.generators
+            try:
+                yield
+            finally:
+                labels.machine.count, self.current = 0, labels.thread.current
+
+
+@contextlib.contextmanager
+def _modes() -> Iterator[None]:
+    with internals.dispatch_mode(Kernels()), internals.function_mode(Api()):
+        yield

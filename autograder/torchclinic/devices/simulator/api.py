@@ -1,0 +1,83 @@
+"""Sees each call that Python code makes to torch, and turns CUDA devices into labels."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from .. import internals
+from ..errors import not_simulated
+from . import labels, rules
+from .labels import CPU, first_gpu, index_of, label, tensors_in, where
+from .methods import OVERRIDES
+
+# These may share memory with their argument, which must not be relabelled.
+_SHARING = (torch.as_tensor, torch.asarray, torch.sparse_coo_tensor)
+_FROM_DATA = (torch.tensor, *_SHARING)
+_RNNS = (torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu)
+
+
+class Api(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = dict(kwargs or {})
+        if not labels.machine.count:
+            return func(*args, **kwargs)
+        if func in OVERRIDES:
+            return OVERRIDES[func](*args, **kwargs)
+        if func is torch.device:
+            return func("cuda", *args) if args and type(args[0]) is int else func(*args, **kwargs)
+        if func in _RNNS:
+            rules.check_rnn(*args)
+        elif func is internals.pack_padded:
+            rules.check_lengths(args[1])
+        result = _call(func, args, kwargs)
+        if func in (internals.pack_padded, internals.pad_packed):
+            label(result[1], CPU)  # lengths live on the host
+        return result
+
+
+def _call(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    is_factory = func in internals.factories()
+    device = kwargs.get("device")
+    if device is None and is_factory:
+        device = _default_device()
+    if device is None and func is Tensor.new_tensor and where(args[0]) != CPU:
+        device = where(args[0])
+    target = None if device is None else index_of(device)
+    if target is not None:
+        kwargs["device"] = "cpu"
+    elif func is Tensor.new_tensor and device is None:
+        target = CPU
+    pin = kwargs.get("pin_memory") and not kwargs.update(pin_memory=False)
+
+    inputs = [*args, *kwargs.values()]
+    if is_factory:  # tensor(t) follows t, but arange(t) and tensor([t]) do not
+        inputs = [value for value in inputs if func in _FROM_DATA and isinstance(value, Tensor)]
+    ambient = first_gpu(tensors_in(inputs)) if target is None or func in _SHARING else target
+    if ambient != CPU and (torch.is_autocast_enabled("cuda") or torch.is_autocast_enabled("cpu")):
+        raise not_simulated("Autocast on a GPU tensor")
+    if isinstance(kwargs.get("generator"), torch.Generator):
+        rules.check_generator(kwargs["generator"], ambient)
+    with labels.during_call(ambient):
+        result = func(*args, **kwargs)
+
+    for tensor in tensors_in(result):
+        label(tensor, where(tensor) if target is None or func in _SHARING else target)
+    if target is not None and func in _SHARING:
+        return _moved_data(result, target, kwargs)
+    return OVERRIDES[Tensor.pin_memory](result) if pin and not result.requires_grad else result
+
+
+def _moved_data(tensor: Tensor, target: int, kwargs: dict[str, Any]) -> Tensor:
+    if kwargs.get("requires_grad") and tensor.is_leaf:  # stays a leaf
+        return labels.move(tensor.detach(), target).requires_grad_()
+    return labels.move(tensor, target)
+
+
+def _default_device() -> torch.device | None:
+    """From `with torch.device(...)` or `torch.set_default_device`, in this thread."""
+    for mode in reversed(internals.function_modes()):
+        if isinstance(mode, internals.DefaultDeviceMode):
+            return mode.device
+    return None

@@ -1,0 +1,51 @@
+"""Autograd's engine and the optimizers' grouping, which both read devices in C++."""
+
+from typing import Any
+
+import torch
+
+from .. import internals, patching
+from .api import Api
+from .labels import CPU, during_call, first_gpu, name_of, tensors_in, where
+
+_run_backward, _group_tensors = internals.run_backward, internals.group_tensors
+
+
+def _backward(outputs: Any, gradients: Any, *args: Any, **kwargs: Any) -> Any:
+    for position, (output, gradient) in enumerate(zip(outputs, gradients, strict=False)):
+        if not (isinstance(output, torch.Tensor) and isinstance(gradient, torch.Tensor)):
+            continue
+        if gradient.dim() and where(gradient) != where(output):
+            raise RuntimeError(
+                f"invalid gradient at index {position} - expected device "
+                f"{name_of(where(output))} but got {name_of(where(gradient))}"
+            )
+    # Api again, because hooks and custom Functions are user code too.
+    with during_call(first_gpu(tensors_in(outputs)), strict=False), Api():
+        return _run_backward(outputs, gradients, *args, **kwargs)
+
+
+def _group_by_device(columns: Any, with_indices: bool = False) -> dict[Any, Any]:
+    groups: dict[Any, list[int]] = {}
+    for (device, dtype), (_, rows) in _group_tensors(columns, True).items():
+        for row in rows:
+            home = where(columns[0][row])
+            cells = [column[row] for column in columns if column and column[row] is not None]
+            if any(where(t) != home and (t.numel() != 1 or where(t) != CPU) for t in cells):
+                raise RuntimeError(
+                    "Tensors of the same index must be on the same device and the same dtype "
+                    "except `step` tensors that can be CPU and float32/64 notwithstanding"
+                )
+            key = device if home == CPU else torch.device(name_of(home)), dtype
+            groups.setdefault(key, []).append(row)
+    return {
+        key: (
+            [[column[row] for row in rows] if column else [] for column in columns],
+            rows if with_indices else [],
+        )
+        for key, rows in groups.items()
+    }
+
+
+def patches() -> list[patching.Patch]:
+    return patching.private(run_backward=_backward, group_tensors=_group_by_device)

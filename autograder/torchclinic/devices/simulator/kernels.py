@@ -1,0 +1,84 @@
+"""Runs each ATen operator on the CPU, after checking its inputs' labels, and labels its outputs."""
+
+import functools
+from typing import Any
+
+import torch
+
+from .. import internals
+from ..errors import not_simulated
+from . import generators, labels, rules
+from .labels import CPU, first_gpu, is_guess, label, tensors_in, where
+
+_CROSS_DEVICE = {"copy_", "fill_", "fill", "_foreach_copy_", "resize_as_", "is_same_size"}
+
+
+@functools.cache
+def _signature(op: Any) -> tuple[str, list[str], set[str]]:
+    arguments = internals.arguments_of(op)
+    written = {name for name, is_written in arguments if is_written}
+    return op.overloadpacket.__name__, [name for name, _ in arguments], written
+
+
+class Kernels(internals.DispatchMode):  # type: ignore[name-defined]
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        with internals.no_function_modes():
+            if not labels.machine.count:
+                return op(*args, **kwargs)
+            name, argument_names, _ = _signature(op)
+            if name == "set_" or (op.is_view and name != "lift_fresh"):
+                return op(*args, **kwargs)
+            given = dict(zip(argument_names, args, strict=False), **kwargs)
+            if name.startswith("_foreach"):
+                return _run_rows(op, args, kwargs, given)
+            return _run(op, args, kwargs, given)
+
+
+def _run(op: Any, args: Any, kwargs: Any, given: dict[str, Any]) -> Any:
+    known = [] if _signature(op)[0] == "lift_fresh" else _checked(op, given)
+    ambient = labels.thread.ambient
+    index = first_gpu(t for _, t in known) if known or ambient is None else ambient
+    if index != CPU and torch.Tag.nondeterministic_seeded in op.tags and not given.get("generator"):
+        with generators.drawing_on(index):
+            result = op(*args, **kwargs)
+    else:
+        result = op(*args, **kwargs)
+    for tensor in tensors_in(result):
+        if not any(tensor is t for _, t in known):  # working in place moves nothing
+            if index != CPU and labels.storage_of(tensor) is None and not tensor.is_meta:
+                raise not_simulated(f"A GPU tensor with layout {tensor.layout}")
+            label(tensor, index, guess=not known and ambient is not None)
+    return result
+
+
+def _run_rows(op: Any, args: Any, kwargs: Any, given: dict[str, Any]) -> Any:
+    """A foreach operator is many operators, and each may have a device of its own."""
+    homes = []
+    for row in range(len(args[0])):
+        cells = {
+            arg: value[row : row + 1] if isinstance(value, list | tuple) else value
+            for arg, value in given.items()
+        }
+        homes.append(first_gpu(t for _, t in _checked(op, cells)))
+    result = op(*args, **kwargs)
+    for tensor, index in zip(tensors_in(result), homes, strict=False):
+        label(tensor, index)
+    return result
+
+
+def _checked(op: Any, given: dict[str, Any]) -> rules.Named:
+    """The inputs that decide the result's device, provided that CUDA accepts them together."""
+    name, _, written = _signature(op)
+    named = [(arg, t) for arg, value in given.items() for t in tensors_in(value)]
+    if any(t.is_cuda for _, t in named):
+        raise not_simulated(
+            "Mixing a real GPU with simulated ones",
+            "Move the tensor to the CPU before the simulation starts.",
+        )
+    known = [(arg, t) for arg, t in named if not is_guess(t)]
+    if name in _CROSS_DEVICE:  # the destination decides
+        return known[:1]
+    if labels.thread.strict and len({where(t) for _, t in known}) > 1:
+        rules.check_mixture(op, known, written)
+    return known

@@ -1,0 +1,127 @@
+"""Which device a tensor is on. Devices are ints here, as in `Tensor.get_device()`.
+
+The label sits on the storage, so views, `.data` and Parameters share it as they would share
+GPU memory.
+"""
+
+import contextlib
+import dataclasses
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import internals
+
+CPU = -1
+
+
+@dataclasses.dataclass
+class _Machine:
+    count: int = 0  # 0 while no simulation is on: modes left in other threads then do nothing
+    generators: tuple[torch.Generator, ...] = ()
+
+
+class _ThreadState(threading.local):
+    current = 0  # torch.cuda.current_device()
+    ambient: int | None = None  # device of the torch call in progress, for its temporaries
+    strict = True  # False inside autograd's own derivative formulas
+
+
+machine = _Machine()
+thread = _ThreadState()
+
+
+@contextlib.contextmanager
+def during_call(ambient: int, strict: bool = True) -> Iterator[None]:
+    before = thread.ambient, thread.strict
+    thread.ambient, thread.strict = ambient, strict
+    try:
+        yield
+    finally:
+        thread.ambient, thread.strict = before
+
+
+def storage_of(tensor: Tensor) -> Any:
+    """None for a tensor that cannot carry a label, such as one on meta."""
+    with internals.no_function_modes():
+        while internals.is_wrapped(tensor):  # inside vmap or torch.func.grad
+            tensor = internals.unwrap(tensor)
+        if tensor.is_sparse:
+            with internals.no_dispatch_modes():
+                tensor = internals.sparse_values(tensor)
+        return tensor.untyped_storage() if tensor.is_cpu and internals.has_storage(tensor) else None
+
+
+def storage_device(storage: Any) -> int:
+    return getattr(storage, "clinic_device", CPU)
+
+
+def where(tensor: Tensor) -> int:
+    return storage_device(storage_of(tensor))
+
+
+def is_guess(tensor: Tensor) -> bool:
+    """True for torch's own temporaries: its C++ asked for "cpu", so we had to guess."""
+    return getattr(storage_of(tensor), "clinic_guess", False)
+
+
+def label(tensor: Tensor, index: int, guess: bool = False) -> Tensor:
+    if (storage := storage_of(tensor)) is not None:
+        storage.clinic_device, storage.clinic_guess = index, guess
+    return tensor
+
+
+def tensors_in(value: Any) -> list[Tensor]:
+    if isinstance(value, Tensor):
+        return [value]
+    if isinstance(value, list | tuple):
+        return [tensor for item in value for tensor in tensors_in(item)]
+    return []
+
+
+def first_gpu(tensors: Iterable[Tensor]) -> int:
+    return next((index for index in map(where, tensors) if index != CPU), CPU)
+
+
+def name_of(index: int) -> str:
+    return "cpu" if index == CPU else f"cuda:{index}"
+
+
+def type_name(tensor: Tensor) -> str:
+    with internals.no_function_modes():
+        name = tensor.type()
+    return name if where(tensor) == CPU else name.replace("torch.", "torch.cuda.")
+
+
+def index_of(device: Any) -> int | None:
+    """Resolve a device argument; None for one that is not ours, such as meta."""
+    if type(device) is int and device < 0:
+        raise RuntimeError("Device index must not be negative")
+    device = torch.device(f"cuda:{device}" if type(device) is int else device)
+    if device.type != "cuda":
+        return CPU if device.type == "cpu" else None
+    if device.index is not None and device.index >= machine.count:
+        raise torch.AcceleratorError("CUDA error: invalid device ordinal")
+    return thread.current if device.index is None else device.index
+
+
+def gpu_index(device: Any = None) -> int:
+    """Resolve an argument of `torch.cuda`, which must name a GPU."""
+    index = index_of("cuda" if device is None else device)
+    if index is None or index == CPU:
+        raise ValueError(f"Expected a cuda device, but got: {device}")
+    return index
+
+
+def move(tensor: Tensor, index: int, copy: bool = False, **options: Any) -> Tensor:
+    source = where(tensor)
+    with internals.no_function_modes():
+        moved = tensor.to(copy=copy or source != index, **options)
+        if source != index and moved.grad_fn is not None:  # the gradient goes back the same way
+            moved.grad_fn.register_hook(
+                lambda grads, _: tuple(g if g is None else move(g, source) for g in grads)
+            )
+    return moved if moved is tensor else label(moved, index)

@@ -1,0 +1,102 @@
+"""Which mixtures of devices CUDA refuses, and in what words."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .labels import CPU, first_gpu, name_of, tensors_in, type_name, where
+
+Named = list[tuple[str, Tensor]]  # an operator's tensors, each with its argument's name
+
+_SAME = "Expected all tensors to be on the same device, but "
+# Not tagged pointwise, but just as willing to take a 0-dim CPU tensor for a number.
+_ELEMENTWISE = {
+    "complex",
+    "floor_divide",
+    "huber_loss",
+    "index_fill",
+    "masked_fill",
+    "mse_loss",
+    "normal",
+    "rsub",
+    "smooth_l1_loss",
+    "where",
+}
+_KERNEL_NAMES = {
+    "convolution": "_cudnn_convolution",
+    "embedding": "_index_select",
+    "index_select": "_index_select",
+    "native_batch_norm": "_cudnn_batch_norm",
+    "native_layer_norm": "_native_layer_norm",
+}
+
+
+def check_mixture(op: Any, named: Named, written: set[str]) -> None:
+    """Raise what CUDA would for these tensors, which are not all on one device."""
+    name = op.overloadpacket.__name__.rstrip("_")
+    if name == "_pack_padded_sequence" or name.startswith("_ctc_loss"):
+        return
+    if name in ("index", "index_put", "_index_put_impl"):
+        home = where(named[0][1])
+        if any(arg == "indices" and where(t) not in (CPU, home) for arg, t in named):
+            raise RuntimeError(
+                "indices should be either on cpu or on the same device "
+                f"as the indexed tensor ({name_of(home)})"
+            )
+        named = [(arg, t) for arg, t in named if arg == "self" or (arg == "values" and t.dim())]
+    elif not (
+        torch.Tag.pointwise in op.tags
+        or name in _ELEMENTWISE
+        or name.startswith(("_foreach", "_fused", "_amp"))
+    ):
+        raise _refusal(name, named)
+    common = first_gpu(t for _, t in named)
+    for arg, t in named:  # a 0-dim CPU tensor counts as a number, unless it is written to
+        if where(t) != common and (t.dim() or where(t) != CPU or arg in written):
+            raise RuntimeError(
+                f"{_SAME}found at least two devices, {name_of(common)} and {name_of(where(t))}!"
+            )
+
+
+def _refusal(name: str, named: Named) -> RuntimeError:
+    first = named[0][1]
+    home = where(first)
+    arg, other = next((arg, t) for arg, t in named if where(t) != home)
+    if name == "convolution" and CPU in (home, where(other)):
+        mkldnn = f" or input should be a MKLDNN tensor and {arg} is a dense tensor"
+        return RuntimeError(
+            f"Input type ({type_name(first)}) and {arg} type ({type_name(other)}) "
+            f"should be the same{mkldnn if home == CPU else ''}"
+        )
+    return RuntimeError(
+        f"{_SAME}got {'index' if name == 'embedding' else arg} is on {name_of(where(other))}, "
+        f"different from other tensors on {name_of(home)} (when checking argument in "
+        f"method wrapper_CUDA_{_KERNEL_NAMES.get(name, name)})"
+    )
+
+
+def check_rnn(data: Tensor, *rest: Any) -> None:
+    packed = isinstance(rest[2], list | tuple)  # then batch sizes come before the hidden state
+    hidden, weights = rest[1:3] if packed else rest[:2]
+    for kind, group in (("hidden", hidden), ("parameter", weights)):
+        for tensor in tensors_in(group):
+            if where(tensor) != where(data):
+                raise RuntimeError(
+                    f"Input and {kind} tensors are not at the same device, found input tensor "
+                    f"at {name_of(where(data))} and {kind} tensor at {name_of(where(tensor))}"
+                )
+
+
+def check_lengths(lengths: Tensor) -> None:
+    if where(lengths) != CPU:
+        raise RuntimeError(
+            "'lengths' argument should be a 1D CPU int64 tensor, "
+            f"but got {lengths.dim()}D {name_of(where(lengths))} Long tensor"
+        )
+
+
+def check_generator(generator: torch.Generator, index: int) -> None:
+    expected, found = "cpu" if index == CPU else "cuda", generator.device.type
+    if found != expected:
+        raise RuntimeError(f"Expected a '{expected}' device type for generator but found '{found}'")
