@@ -5,17 +5,26 @@ torch and matplotlib are imported by the first figure, not by this package.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from torchclinic.views import style
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
+    from torch.optim import Optimizer
 
     from torchclinic.views._drawing.figure import Figure
 
-__all__ = ["curves", "key_match", "module_tree", "style", "weights"]
+__all__ = [
+    "curves",
+    "key_match",
+    "module_tree",
+    "optimizer_links",
+    "shape_flow",
+    "style",
+    "weights",
+]
 
 
 def weights(model: nn.Module) -> dict[str, Tensor]:
@@ -63,3 +72,29 @@ def curves(
     from torchclinic.views._drawing.curves import draw_curves
 
     return draw_curves(read_curves(series), title, xlabel, ylabel, mark, log)
+
+
+def optimizer_links(
+    model: nn.Module | Mapping[str, nn.Module],
+    optimizer: Optimizer | Sequence[Optimizer] | Mapping[str, Optimizer],
+    *more: Optimizer,
+) -> Figure:
+    """Draw which optimizer group steps which parameter, and the state that it keeps for each.
+
+    To name several models or optimizers, pass a dict of them.
+    """
+    from torchclinic.views._analysis.links import read_links
+    from torchclinic.views._drawing.links import draw_links
+
+    return draw_links(read_links(model, [optimizer, *more]))
+
+
+def shape_flow(model: nn.Module, /, *inputs: Any, **kwargs: Any) -> Figure:
+    """Run `model(*inputs, **kwargs)`, and draw the shapes layer by layer, up to any failure.
+
+    The model's error is drawn, not raised. The model and the inputs are left as they were.
+    """
+    from torchclinic.views._analysis.shapes import trace_shapes
+    from torchclinic.views._drawing.shapes import draw_shapes
+
+    return draw_shapes(trace_shapes(model, inputs, kwargs))

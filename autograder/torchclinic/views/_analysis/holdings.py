@@ -42,6 +42,7 @@ class Node:
     tensors: dict[str, Tensor] = field(default_factory=dict, repr=False, compare=False)
     children: list[Node] = field(default_factory=list)
     moved: float | None = None
+    module: nn.Module | None = field(default=None, repr=False, compare=False)
 
     def walk(self) -> Iterator[Node]:
         yield self
@@ -80,11 +81,11 @@ class _Walk:
         self.barren: dict[int, tuple[object, int]] = {}
 
     def module(self, module: nn.Module, name: str, path: str, registered: bool) -> Node:
-        label = type(module).__name__
+        label = _layer_label(module)
         if repeat := self.repeat(module, Node(name, path, "layer", label, "shared"), registered):
             return repeat
         status: Status = "registered" if registered else "unregistered"
-        node = Node(name, path, "layer", _layer_label(module), status)
+        node = Node(name, path, "layer", label, status, module=module)
         self.own_tensors(module, node, registered)
         for key, child in module._modules.items():
             if child is not None:
@@ -200,7 +201,7 @@ def _harmless(node: Node) -> bool:
 
 
 def _layer_label(module: nn.Module) -> str:
-    name = type(module).__name__
+    name = type(module).__name__.removeprefix("NonDynamicallyQuantizable")
     for sizes in (("in_features", "out_features"), ("in_channels", "out_channels")):
         if all(isinstance(vars(module).get(size), int) for size in sizes):
             return f"{name} {' → '.join(str(getattr(module, size) or '?') for size in sizes)}"

@@ -62,11 +62,11 @@ class KeyMatch:
     @property
     def tally(self) -> str:
         """The counts as `load_state_dict` has them: a near miss is missing and unexpected."""
+        wrong = self.total("wrong shape")
         return (
-            f"{self.total('matched')} matched, {self.total('missing', 'near')} missing, "
-            f"{self.total('unexpected', 'near')} unexpected, "
-            f"{self.total('wrong shape')} of the wrong shape"
-        )
+            f"{self.total('matched'):,} matched, {self.total('missing', 'near'):,} missing, "
+            f"{self.total('unexpected', 'near'):,} unexpected"
+        ) + (f", {wrong:,} of the wrong shape" if wrong else "")
 
     @property
     def finding(self) -> str:
@@ -81,30 +81,34 @@ class KeyMatch:
         if not wanted:
             return f"The model has no keys, and the checkpoint has {len(self.rows):,}"
         verb = agree(matched, "matches", "match")
-        lead = f"{matched:,} of the model's {count(wanted, 'key')} {verb}"
+        lead = f"{matched:,} of {count(wanted, 'key')} {verb}"
         return f"{lead if matched else 'No key matches'}: {self._cause()}"
 
     def _cause(self) -> str:
         if self.nested_under is not None:
             return f"the weights are one level down, under “{shorten(self.nested_under, 30)}”"
+        faults = {row.status for row in self.rows} - {"matched"}
         causes = []
         edits = Counter(row.edit for row in self.rows if row.status == "near")
-        if len(edits) == 1:
+        near = edits.total()
+        every = near == len(self.rows) > 1
+        names = "the checkpoint's names" if every else count(near, "saved name")
+        if len(edits) == 1 and len(faults) == 1:
             saved, wanted = (shorten(text, 30) for text in next(iter(edits)))
             if saved and wanted:
                 causes.append(f"the checkpoint has “{saved}” where the model has “{wanted}”")
             elif saved:
-                causes.append(f"the checkpoint's names have an extra “{saved}”")
+                causes.append(f"{names} {agree(near, 'has', 'have')} an extra “{saved}”")
             else:
-                causes.append(f"the checkpoint's names lack “{wanted}”")
-        elif near := edits.total():
-            causes.append(f"{near:,} are spelt differently in the checkpoint")
+                causes.append(f"{names} {agree(near, 'lacks', 'lack')} “{wanted}”")
+        elif near:
+            causes.append(f"{count(near, 'name')} {agree(near, 'differs', 'differ')}")
         if wrong := self.total("wrong shape"):
             causes.append(f"{wrong:,} {agree(wrong, 'has', 'have')} the wrong shape")
         if missing := self.total("missing"):
-            causes.append(f"{missing:,} {agree(missing, 'is', 'are')} not in the checkpoint")
+            causes.append(f"{missing:,} {agree(missing, 'is', 'are')} missing")
         if extra := self.total("unexpected"):
-            causes.append(f"the checkpoint has {extra:,} that the model lacks")
+            causes.append(f"{extra:,} {agree(extra, 'is', 'are')} unexpected")
         return listing(causes)
 
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from torchclinic.errors import InputError
 from torchclinic.views._analysis.holdings import Node, read_holdings
-from torchclinic.views._analysis.tensors import has_values, kind_of
+from torchclinic.views._analysis.tensors import has_values, kind_of, shape_of
 from torchclinic.views._analysis.words import agree, count, listing
 
 
@@ -65,12 +65,10 @@ class Tree:
         if broken := sum(map(is_broken, nodes)):
             return f"The weights of {count(broken, 'layer')} are no longer finite"
         remarks = []
-        if shared := sum(node.status == "shared" for node in nodes):
-            verb = agree(shared, "leads", "lead")
-            remarks.append(f"{count(shared, 'name')} {verb} to a part that already has one")
+        if shared := [node for node in nodes if node.status == "shared"]:
+            remarks.append(_sharing(shared))
         if plain := sum(node.status == "plain" for node in nodes):
-            verb = agree(plain, "is", "are")
-            remarks.append(f"{count(plain, 'plain tensor')} {verb} neither saved nor moved")
+            remarks.append(f"state_dict() and to() skip {count(plain, 'plain tensor')}")
         if stuck := sum(map(is_stuck, nodes)):
             remarks.append(f"{stuck:,} did not move")
         if remarks:
@@ -83,8 +81,15 @@ class Tree:
         return "Every layer is registered"
 
 
+def _sharing(repeats: list[Node]) -> str:
+    homes = len({node.same_as for node in repeats})
+    noun = "layer" if all(node.kind == "layer" for node in repeats) else "part"
+    who = agree(homes, f"one {noun} goes", f"{homes:,} {noun}s go")
+    return f"{who} by {len(repeats) + homes:,} names"
+
+
 def _has_size(tensor: Tensor) -> bool:
-    return tensor.is_meta or has_values(tensor) if not nn.parameter.is_lazy(tensor) else False
+    return shape_of(tensor) is not None
 
 
 def copy_weights(model: nn.Module) -> dict[str, Tensor]:

@@ -19,7 +19,7 @@ def listing(parts: Sequence[str]) -> str:
 
 
 def shape_text(shape: Iterable[int]) -> str:
-    return f"({', '.join(map(str, shape))})"
+    return str(tuple(shape))
 
 
 def shorten(text: str, length: int) -> str:

@@ -10,12 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from torchclinic.errors import InputError
-from torchclinic.views._drawing.text import font, wrap
+from torchclinic.views._drawing.text import DPI, font, wrap
 from torchclinic.views.style import INK, MUTED, PAPER, RULE, SERIES, WIDTH
 
 MARGIN = 0.25
 _CARD = WIDTH + 2 * MARGIN
-_DPI = 200  # shown at half size, so that it is crisp on a dense screen
 
 
 class Figure(matplotlib.figure.Figure):
@@ -37,7 +36,7 @@ class Figure(matplotlib.figure.Figure):
 
     def _repr_mimebundle_(self, **_: object) -> tuple[dict[str, str], dict[str, Any]]:
         data = {"image/png": base64.b64encode(self.png()).decode(), "text/plain": self.description}
-        width = round(self.get_figwidth() * _DPI / 2)
+        width = round(self.get_figwidth() * DPI / 2)
         return data, {"image/png": {"width": width, "alt": self.description}}
 
     def _ipython_display_(self) -> None:
@@ -71,7 +70,7 @@ def new_card(
     bottom = 0.18 + (0.08 + 0.17 * len(footing) if footing else 0)
     total = round(top + height + bottom, 2)
     figure = Figure(
-        (_CARD, total), _DPI, facecolor=PAPER, edgecolor=RULE, linewidth=1.5, frameon=True
+        (_CARD, total), DPI, facecolor=PAPER, edgecolor=RULE, linewidth=1.5, frameon=True
     )
     figure.set_layout_engine("none")
     FigureCanvasAgg(figure)

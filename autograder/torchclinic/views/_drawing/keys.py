@@ -19,6 +19,7 @@ _VERDICTS = {
 _GAP = 1.5  # between the two columns, for the link and its verdict
 _COLUMN = (WIDTH - _GAP) / 2
 _RIGHT = _COLUMN + _GAP
+_PAD = 0.025
 _HIGHLIGHT = BAD._replace(fill=BAD.ink)
 
 
@@ -28,8 +29,8 @@ def draw_keys(match: KeyMatch) -> Figure:
     if match.total("near"):
         notes.insert(
             0,
-            "Keys are compared letter by letter, so a pair whose names differ counts as one "
-            "missing key and one unexpected key. The part that differs is highlighted.",
+            "Names must match exactly: to PyTorch, each near miss is one missing key and one "
+            "unexpected key.",
         )
     diagram = new_diagram(
         match.finding,
@@ -41,7 +42,7 @@ def draw_keys(match: KeyMatch) -> Figure:
     headings(diagram, [(0, "The checkpoint has", "left"), (_RIGHT, "The model needs", "left")])
     longest = max((len(k or "") for row in match.rows for k in (row.saved, row.wanted)), default=0)
     for index, item in enumerate(folds):
-        _draw_row(diagram, row_middle(index), item, size=9 if longest <= 30 else 7.8)
+        _draw_row(diagram, row_middle(index), item, size=9 if longest <= 28 else 7.5)
     return diagram.figure
 
 
@@ -72,7 +73,7 @@ def _draw_row(diagram: Diagram, y: float, item: Fold[KeyRow], size: float) -> No
             align="right",
             width=1.3,
         )
-        _draw_key(diagram, x, y, key, _COLUMN - taken - 0.08, size)
+        _draw_key(diagram, x, y, key, _COLUMN - taken - 0.1, size)
     label = verdict if number == 1 else f"{verdict} ×{number}"
     half = diagram.badge(WIDTH / 2, y, label, tone, align="center", width=_GAP - 0.16) / 2 + 0.04
     for keys, edge, side in ((saved, _COLUMN + 0.06, -1), (wanted, _RIGHT - 0.06, 1)):
@@ -86,10 +87,13 @@ def _draw_key(
 ) -> None:
     for text, differs in _squeeze(pieces, int(width / measure("0", size, mono=True))):
         color = PAPER if differs else INK
+        x += _PAD * differs
         taken = diagram.text(x, y, text, color=color, size=size, mono=True, bold=differs)
         if differs:
-            diagram.box(x - 0.005, y - 0.09, taken + 0.01, 0.18, tone=_HIGHLIGHT, outline=False)
-        x += taken
+            diagram.box(
+                x - _PAD + 0.005, y - 0.09, taken + _PAD, 0.18, tone=_HIGHLIGHT, outline=False
+            )
+        x += taken + _PAD * differs
 
 
 def _squeeze(pieces: Pieces, room: int) -> Pieces:

@@ -3,11 +3,14 @@
 from functools import cache
 from typing import Any
 
+from matplotlib.backends.backend_agg import get_hinting_flag
 from matplotlib.font_manager import FontProperties, findfont
 from matplotlib.ft2font import FT2Font
 
 from torchclinic.views._analysis.words import shorten
 from torchclinic.views.style import INK
+
+DPI = 200  # shown at half size, so that it is crisp on a dense screen
 
 
 def _properties(mono: bool, bold: bool, size: float = 10) -> FontProperties:
@@ -19,30 +22,26 @@ def _properties(mono: bool, bold: bool, size: float = 10) -> FontProperties:
 
 @cache
 def _face(mono: bool, bold: bool) -> FT2Font:
-    face = FT2Font(findfont(_properties(mono, bold)))
-    face.set_size(100, 72)
-    return face
+    return FT2Font(findfont(_properties(mono, bold)))
 
 
 @cache
-def _advance(char: str, mono: bool, bold: bool) -> float | None:
-    """A character's width in ems, or None if the font cannot show it."""
+def _has_glyph(char: str, mono: bool, bold: bool) -> bool:
+    return char.isprintable() and bool(_face(mono, bold).get_char_index(ord(char)))
+
+
+@cache
+def _advance(char: str, size: float, mono: bool, bold: bool) -> float:
+    """A character's width in inches, as hinting will round it."""
     face = _face(mono, bold)
-    if not char.isprintable() or not face.get_char_index(ord(char)):
-        return None
-    unit = face.load_char(ord("0")).linearHoriAdvance
-    return face.load_char(ord(char)).linearHoriAdvance / unit * _zero_width(mono, bold)
-
-
-def _zero_width(mono: bool, bold: bool) -> float:
-    return 0.602 if mono else 0.696 if bold else 0.636
+    face.set_size(size, DPI)
+    return face.load_char(ord(char), flags=get_hinting_flag()).horiAdvance / 64 / DPI
 
 
 def literal(text: str, mono: bool = False, bold: bool = False) -> str:
     """Escape what the font lacks, which would otherwise be a row of equal empty boxes."""
     return "".join(
-        char if char == "\n" or _advance(char, mono, bold) is not None else ascii(char)[1:-1]
-        for char in text
+        char if char == "\n" or _has_glyph(char, mono, bold) else ascii(char)[1:-1] for char in text
     )
 
 
@@ -55,7 +54,7 @@ def font(size: float, color: str = INK, mono: bool = False, bold: bool = False) 
 def measure(text: str, size: float, mono: bool = False, bold: bool = False) -> float:
     """The width of the longest line, in inches."""
     lines = literal(text, mono, bold).split("\n")
-    return max(sum(_advance(c, mono, bold) or 0 for c in line) for line in lines) * size / 72
+    return max(sum(_advance(char, size, mono, bold) for char in line) for line in lines)
 
 
 def fit(text: str, width: float, size: float, mono: bool = False, bold: bool = False) -> str:

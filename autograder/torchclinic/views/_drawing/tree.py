@@ -38,7 +38,7 @@ def draw_tree(tree: Tree) -> Figure:
         diagram,
         [
             (0, "The model holds", "left"),
-            (status_x, "PyTorch sees", "left"),
+            (status_x, "Status", "left"),
             (_BARS, "Largest weight change", "left")
             if tree.compared
             else (WIDTH, "Weights", "right"),
@@ -91,7 +91,7 @@ def _verdict(row: TreeRow) -> tuple[str, Tone]:
         found = [fault for part in row.covered for fault in faults(part)]
         for fault, words, tone in (
             ("unregistered", "not registered", BAD),
-            ("plain", "not saved or moved", WARN),
+            ("plain", "not saved; to() skips it", WARN),
             ("shared", "shared", SHARED),
         ):
             if fault in found:
@@ -100,6 +100,8 @@ def _verdict(row: TreeRow) -> tuple[str, Tone]:
             return "all registered", GOOD
         return "nothing is lost", NEUTRAL
     match node.status:
+        case "registered" if row.depth == 0:
+            return "", NEUTRAL
         case "registered" if node.same_as:
             return f"tied to {node.same_as}", SHARED
         case "registered":
@@ -109,12 +111,12 @@ def _verdict(row: TreeRow) -> tuple[str, Tone]:
         case "elsewhere":
             return f"registered as {node.same_as}", GOOD
         case "plain":
-            return "not saved or moved", WARN
+            return "not saved; to() skips it", WARN
         case "result":
             return "a result: nothing to register", NEUTRAL
         case "unregistered" if any(map(is_lost, node.walk())):
             return "not registered", BAD
-    return "does not look inside", NEUTRAL
+    return "PyTorch does not look inside", NEUTRAL
 
 
 def _draw_name(diagram: Diagram, x: float, y: float, row: TreeRow, end: float) -> None:

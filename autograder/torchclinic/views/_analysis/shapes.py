@@ -1,0 +1,191 @@
+"""Follow one forward pass, and record the shapes that each layer is given and returns."""
+
+import threading
+import traceback
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from torchclinic.views._analysis.expected import Mismatch, find_mismatch
+from torchclinic.views._analysis.holdings import Node, read_holdings
+from torchclinic.views._analysis.rehearsal import rehearsal, stand_in
+from torchclinic.views._analysis.tensors import describe_shape, kind_of, shape_of
+from torchclinic.views._analysis.words import count, shorten
+
+_LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parents[2]))
+
+
+@dataclass(eq=False)
+class Step:
+    """One call of one layer. `returned` is None if the call never returned."""
+
+    name: str
+    label: str
+    given: str
+    returned: str | None = None
+    shape: tuple[int, ...] | None = None  # of the first tensor that it was given
+    calls_others: bool = False
+    source: "Step | None" = field(default=None, repr=False)  # what gave that tensor its shape
+    from_input: bool = False
+
+
+@dataclass(frozen=True)
+class Failure:
+    step: Step
+    error: str
+    line: str  # the last line of the user's own code to run
+    mismatch: Mismatch | None
+
+
+@dataclass(frozen=True)
+class Flow:
+    steps: list[Step]  # the calls that make no further calls, and the one that failed
+    whole: Step
+    failure: Failure | None
+    unreached: list[tuple[str, str]]  # names and labels
+
+    @property
+    def finding(self) -> str:
+        if self.failure is None:
+            return f"No break: {self.whole.given} goes in, and {self.whole.returned} comes out"
+        step = self.failure.step
+        name = shorten(step.name, 50)
+        who = f"Layer {name}" if step is not self.whole else name
+        if self.failure.mismatch:
+            return f"{who} {self.failure.mismatch.clause}"
+        if step.calls_others:
+            return f"The break is in the code of {name}, after {shorten(self.steps[-2].name, 50)}"
+        return f"{who} fails when given {step.given}"
+
+    @property
+    def tally(self) -> str:
+        ran = count(sum(step.returned is not None for step in self.steps), "layer call")
+        if self.failure is None:
+            return f"{self.whole.name} ran to its end, through {ran}"
+        return f"{self.whole.name} was given {self.whole.given}, and broke after {ran}"
+
+
+def trace_shapes(model: nn.Module, inputs: Sequence[Any], kwargs: Mapping[str, Any]) -> Flow:
+    if isinstance(model, nn.parallel.DistributedDataParallel):
+        model = model.module  # the wrapper would wait for the other processes
+    layers = [
+        (node, node.module) for node in read_holdings(model).walk() if node.module is not None
+    ]
+    args, keywords = tree_map_only(Tensor, stand_in, (tuple(inputs), dict(kwargs)))
+    tracer = _Tracer(args, keywords)
+    failure = None
+    with rehearsal(module for _, module in layers):
+        for node, module in layers[1:]:
+            with suppress(RuntimeError):  # TorchScript takes no hooks
+                enter = partial(tracer.enter, node)
+                module.register_forward_pre_hook(enter, with_kwargs=True)
+                module.register_forward_hook(partial(tracer.leave, node))
+        root = layers[0][0]
+        tracer.enter(root, model, args, keywords)
+        try:
+            tracer.leave(root, model, args, model(*args, **keywords))
+        except Exception as error:
+            failure = tracer.failure(error)
+    steps = [step for step in tracer.steps if not step.calls_others]
+    if failure is None:
+        return Flow(steps, tracer.steps[0], None, [])
+    steps = [*(step for step in steps if step is not failure.step), failure.step]
+    called = {step.name for step in tracer.steps}
+    failed = f"{failure.step.name}." if not failure.step.calls_others else None
+    unreached = [
+        (node.path, node.label)
+        for node, module in layers[1:]
+        if node.path not in called
+        and not any(child.kind == "layer" for child in node.children)
+        and not any(node.path.startswith(f"{step.name}.") for step in steps[:-1])
+        and not (failed and node.path.startswith(failed))
+    ]
+    return Flow(steps, tracer.steps[0], failure, unreached)
+
+
+class _Tracer:
+    def __init__(self, args: object, kwargs: object) -> None:
+        self.steps: list[Step] = []
+        self.stack: list[tuple[Node, nn.Module, Step]] = []
+        self.inputs = {id(leaf) for leaf in tree_leaves((args, kwargs))}
+        self.makers: dict[int, tuple[Tensor, Step]] = {}  # holding a tensor keeps its id unique
+        self.home = threading.current_thread()
+        self.worker: dict[str, threading.Thread] = {}
+
+    def watching(self) -> bool:
+        """Under DataParallel, follow one replica."""
+        thread = threading.current_thread()
+        return thread is self.home or self.worker.setdefault("first", thread) is thread
+
+    def enter(self, node: Node, module: nn.Module, args: Any, kwargs: Any) -> None:
+        if not self.watching():
+            return
+        step = Step(node.path or node.name, node.label, _arguments(args, kwargs))
+        tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
+        if tensors:
+            step.shape, step.from_input = shape_of(tensors[0]), id(tensors[0]) in self.inputs
+            if id(tensors[0]) in self.makers:
+                maker = self.makers[id(tensors[0])][1]
+                if maker.shape == step.shape:  # it only passed the shape on
+                    step.source, step.from_input = maker.source, maker.from_input
+                else:
+                    step.source = maker
+        if self.stack:
+            self.stack[-1][2].calls_others = True
+        self.stack.append((node, module, step))
+        self.steps.append(step)
+
+    def leave(self, node: Node, module: nn.Module, args: Any, output: Any) -> None:
+        if not self.watching():
+            return
+        while self.stack:  # calls whose errors the model caught are still open
+            entered, _, step = self.stack.pop()
+            if entered is node:
+                step.returned = summarise(output)
+                for leaf in tree_leaves(output):
+                    if isinstance(leaf, Tensor):
+                        self.makers.setdefault(id(leaf), (leaf, step))
+                return
+
+    def failure(self, error: Exception) -> Failure:
+        _, module, step = self.stack[-1]
+        known = step.shape is not None and not step.calls_others
+        mismatch = find_mismatch(module, step.shape or ()) if known else None
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.line for frame in frames if not frame.filename.startswith(_LIBRARIES)]
+        message = str(error).strip()
+        if "Traceback (most recent call last)" in message:  # relayed from a replica or TorchScript
+            message = message.splitlines()[-1].removeprefix(f"{type(error).__name__}: ")
+        text = f"{type(error).__name__}: {message}".removesuffix(": ")
+        return Failure(step, text, (lines[-1] or "") if lines else "", mismatch)
+
+
+def _arguments(args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
+    """Options such as `mask=None` are left out when there is a tensor to speak of."""
+    named = [("", value) for value in args] + [(f"{k}=", value) for k, value in kwargs.items()]
+    data = [pair for pair in named if any(isinstance(x, Tensor) for x in tree_leaves(pair[1]))]
+    return ", ".join(name + summarise(value) for name, value in data or named) or "nothing"
+
+
+def summarise(value: object, depth: int = 0) -> str:
+    if isinstance(value, Tensor):
+        return describe_shape(value)
+    if depth < 3 and isinstance(value, Mapping):
+        parts = [f"{key}: {summarise(item, depth + 1)}" for key, item in list(value.items())[:5]]
+        return "{" + _some(parts, len(value)) + "}"
+    if depth < 3 and isinstance(value, list | tuple):
+        return f"[{_some([summarise(item, depth + 1) for item in value[:5]], len(value))}]"
+    if isinstance(shape := getattr(value, "shape", None), tuple):
+        return f"{kind_of(value)} {tuple(shape)}"
+    return shorten(repr(value), 20) if isinstance(value, int | float | str) else kind_of(value)
+
+
+def _some(parts: list[str], total: int) -> str:
+    return ", ".join(parts if total <= 4 else [*parts[:2], f"… {total - 2:,} more"])
