@@ -1,0 +1,166 @@
+"""From source text to a program. Every step is cached, a compile error included."""
+
+import functools
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchclinic.cpp import cache, diagnostics
+from torchclinic.cpp.process import Exit
+from torchclinic.cpp.results import CompileError
+from torchclinic.cpp.toolchain import Toolchain
+from torchclinic.errors import Unavailable
+
+_HARNESS_BUDGET = 100 * cache.MEGABYTE
+_CELL_BUDGET = 250 * cache.MEGABYTE
+_PROGRAM_BUDGET = 500 * cache.MEGABYTE
+
+_HARNESS_MAIN = """
+int main(int argc, char** argv) { return clinic::detail::run(clinic::harness, argc, argv); }
+"""
+# Looked for only outside the lines that quote or blame the cell, which can hold any text.
+_MACHINE_TROUBLE = re.compile(
+    rf"^(?!{diagnostics.CELL}:\d+:\d+: (?:error|warning|note)|\s).*(?:No space left|quota exceeded"
+    r"|out of memory|memory exhausted|Killed signal|internal compiler error|error writing"
+    r"|(?P<stale>precompiled header|PCH file|AST file)).*",
+    re.MULTILINE,
+)
+
+
+@dataclass(frozen=True)
+class Harness:
+    """C++ that tests an answer. Between them, `source` and `bridge` define `clinic::harness`."""
+
+    source: str
+    """Compiled once and shared by all answers, so most of the code belongs here."""
+    bridge: str = ""
+    """Compiled after the answer, in its file, and so may use it in any form that C++ allows."""
+    expects: str = ""
+    """What the answer must define, for the message when the bridge does not compile."""
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """A cell's object file, and what the compiler said."""
+
+    file: Path
+    log: str
+
+
+def compile_cell(toolchain: Toolchain, source: str, harness: Harness | None = None) -> Compiled:
+    """Compile a whole program, or an answer for `harness`. Raises `CompileError`."""
+    compiled = _compile(toolchain, _file_text(source, harness))
+    if compiled.file.exists():
+        return compiled
+    if harness and harness.bridge and not diagnostics.starts_in_cell(compiled.log):
+        # A missing brace is blamed on what follows it, so ask about the cell alone.
+        compile_cell(toolchain, source, Harness(harness.source))
+        raise CompileError(
+            f"The cell compiles, but it must define {harness.expects or 'what the exercise names'}"
+            f"\nUsing it gave: {diagnostics.first_error(compiled.log)}",
+            compiled.log,
+        )
+    summary = diagnostics.summarize(compiled.log, source, toolchain.compiler.is_clang)
+    raise CompileError(summary, compiled.log)
+
+
+def compile_harness(toolchain: Toolchain, harness: Harness) -> Path:
+    def build(folder: Path) -> None:
+        (folder / "harness.cpp").write_text(harness.source + _HARNESS_MAIN, encoding="utf-8")
+        result = toolchain.compile(folder / "harness.cpp", folder / "harness.o")
+        if result.status != 0:
+            _blame_machine(toolchain, result)
+            raise Unavailable(
+                f"The lesson's own C++ does not compile with {toolchain.compiler.version}: "
+                f"{diagnostics.first_error(result.output)}. Tell the lesson's author."
+            )
+
+    key = cache.digest(toolchain.folder.name, harness.source, _HARNESS_MAIN)
+    return cache.shared("harnesses", _HARNESS_BUDGET).get(key, build) / "harness.o"
+
+
+def link(toolchain: Toolchain, compiled: Compiled, harness: Harness | None = None) -> Path:
+    objects = [compiled.file, *([compile_harness(toolchain, harness)] if harness else [])]
+
+    def build(folder: Path) -> None:
+        result = toolchain.link([*objects, toolchain.folder / "runtime.o"], folder / "program")
+        if result.status == 0:
+            return
+        missing = diagnostics.undefined_symbols(result.output)
+        if "main" in missing:
+            raise CompileError(
+                "The cell has no `int main()`. Add one, or make the cell an answer by naming it: "
+                "%%cpp my_answer",
+                result.output,
+            )
+        if missing:
+            raise CompileError(f"Declared, but never defined: {missing[0]}", result.output)
+        if re.search("multiple definition|duplicate symbol|Undefined symbols", result.output):
+            raise CompileError(diagnostics.first_error(result.output), result.output)
+        raise Unavailable(_trouble(diagnostics.first_error(result.output), result))
+
+    key = cache.digest([path.parent.name for path in objects])
+    return cache.private("programs", _PROGRAM_BUDGET).get(key, build) / "program"
+
+
+def _file_text(source: str, harness: Harness | None) -> str:
+    cell = f'#line {diagnostics.FIRST_LINE} "{diagnostics.CELL}"\n{source.rstrip()}\n'
+    if harness is None:
+        return cell
+    # The harness owns main(). One that the student wrote to try things out does no harm.
+    text = f"#define main unused_main\n{cell}"
+    if harness.bridge:
+        text += f'\n#undef main\n#line 1 "{diagnostics.BRIDGE}"\n{harness.bridge}\n'
+    return text
+
+
+def _compile(toolchain: Toolchain, text: str) -> Compiled:
+    def attempt(folder: Path, first_line: str) -> Exit:
+        (folder / "cell.cpp").write_bytes((first_line + text).encode(errors="replace"))
+        return toolchain.compile(folder / "cell.cpp", folder / "cell.o")
+
+    def build(folder: Path) -> None:
+        result = attempt(folder, "")
+        if result.status != 0 and _needs_all_of_torch(result.output, text, toolchain.torch.api):
+            # Right code must not fail because our header holds only part of libtorch.
+            result = attempt(folder, "#include <torch/torch.h>\n")
+        if result.status != 0:
+            _blame_machine(toolchain, result)
+            (folder / "cell.o").unlink(missing_ok=True)
+        (folder / "log").write_text(result.output, encoding="utf-8")
+
+    key = cache.digest(toolchain.folder.name, text)
+    folder = cache.private("cells", _CELL_BUDGET).get(key, build)
+    return Compiled(folder / "cell.o", (folder / "log").read_text(encoding="utf-8"))
+
+
+def _needs_all_of_torch(log: str, text: str, api: Path) -> bool:
+    """Might <torch/torch.h> declare what is missing? A misspelling is not worth a slow retry."""
+    return any(
+        not name or (re.search(rf"::\s*{name}\b|\busing\b", text) and name in _words(api))
+        for name in diagnostics.missing_names(log)
+    )
+
+
+@functools.cache
+def _words(folder: Path) -> set[str]:
+    code = " ".join(path.read_text(errors="replace") for path in folder.rglob("*.h"))
+    return set(re.findall(r"\w+", re.sub(r"//.*", "", code)))
+
+
+def _blame_machine(toolchain: Toolchain, result: Exit) -> None:
+    """Raise `Unavailable` unless the source is what made the compiler fail."""
+    if trouble := _MACHINE_TROUBLE.search(result.output):
+        if trouble["stale"]:  # the system's headers were upgraded under it
+            cache.discard(toolchain.folder)
+        raise Unavailable(_trouble(trouble[0], result))
+    if not diagnostics.has_errors(result.output):
+        raise Unavailable(_trouble(diagnostics.first_error(result.output), result))
+
+
+def _trouble(detail: str, result: Exit) -> str:
+    detail = detail or ("it took too long" if result.status is None else f"status {result.status}")
+    return (
+        f"The compiler could not do its work: {detail[:300]}. Check that there is 1 GB free of "
+        "both disk and memory, and run the cell again."
+    )

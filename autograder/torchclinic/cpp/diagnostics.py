@@ -1,0 +1,164 @@
+"""Turn a compiler's log into a few lines about the cell."""
+
+import re
+from dataclasses import dataclass
+
+# The names that #line directives give to the two parts of an answer's file.
+CELL = "cell"
+BRIDGE = "the_check"
+FIRST_LINE = 2  # the magic is line 1, as in JupyterLab's margin
+
+_MOST_ERRORS = 2
+_ERROR = re.compile(r"^(?P<file>[^:\n]+):(?P<line>\d+):(?:\d+:)? (?:fatal )?error: (?P<text>.*)")
+_WARNING = re.compile(rf"^{CELL}:(\d+):\d+: warning: (.*?)(?: \[-W.*\])?$", re.MULTILINE)
+_PLACE = re.compile(rf"(?:^|from ){CELL}:(\d+)[:,]")
+_UNDEFINED = re.compile(r"undefined (?:reference to [`'](.*)'|symbol: (.*))")
+_MISSING_NAME = re.compile(
+    r"'(?:[\w:]*::)?(\w+)' (?:is not a member of '(?:torch|at|c10|std)(?:::[a-z_]+)*'"
+    r"|has not been declared|was not declared|does not name a (?:template )?type|in namespace"
+    r"|is not a namespace-name)"
+    r"|(?:undeclared identifier|unknown type name|no template named) '(\w+)'"
+    r"|(expected namespace name|incomplete type|undefined template)"
+)
+
+
+@dataclass(frozen=True)
+class _Hint:
+    pattern: str  # searched for in one error, with its notes
+    advice: str
+    suspect: str = ""  # finds the line when the compiler names none
+
+
+_HINTS = [
+    _Hint(
+        r"(?:'forward' is not a member of|no member named 'forward' in) '\S*torch::nn::Module>?'"
+        r"|type-erased module into AnyModule",
+        "Sequential took its argument for a layer to hold. A pointer to the base class Module, "
+        "which is what clone() returns, has no forward(): cast it to the real type first.",
+        r"clone\s*\(|push_back\s*\(",
+    ),
+    _Hint(
+        r"error: (?:could not convert|no viable conversion|conversion from|no match for "
+        r"'operator='|no viable overloaded '=')[\s\S]*shared_ptr<(?:torch::nn::)?Module>",
+        "clone() returns a std::shared_ptr to the base class Module. A holder needs a pointer to "
+        "its own Impl class, and std::dynamic_pointer_cast gives one.",
+    ),
+    _Hint(
+        r"make_holder|Can't store a Sequential|nest.* Sequential",
+        "Sequential took its argument for a layer to hold, and that needs a module with a "
+        "plain forward(). A Sequential cannot be a layer of another, nor can *model.",
+        r"Sequential\s*\w*\s*[({]\s*\*|push_back\s*\(",
+    ),
+    _Hint(
+        r"[' ]torch::nn::(?!Module')\w+(?<!Impl)'\}? has no member named"
+        r"|no member named '\w+' in 'torch::nn::(?!Module')\w+(?<!Impl)'",
+        "A holder is a pointer to its module: reach the module's members with ->, not with a dot.",
+    ),
+    _Hint(
+        r"discards qualifiers|but function is not marked const|method is not marked const",
+        "A const holder only allows calls that cannot change the module, and forward(), eval() "
+        "and train() all can. Call them on your copy.",
+    ),
+    _Hint(
+        r"abstract (?:class|type)[\s\S]*reset",
+        "A class that derives from Cloneable must define `void reset() override`.",
+    ),
+]
+
+
+@dataclass(frozen=True)
+class _Error:
+    file: str
+    text: str
+    line: int | None
+    context: str
+
+
+def _errors(log: str, clang: bool) -> list[_Error]:
+    """Each error with its trail of templates, which g++ prints before it and clang after."""
+    lines = log.splitlines()
+    found = [(index, match) for index, line in enumerate(lines) if (match := _ERROR.match(line))]
+    edges = [-1, *(index for index, _ in found), len(lines)]
+    errors = []
+    for (index, match), previous, following in zip(found, edges, edges[2:], strict=False):
+        before, after = lines[previous + 1 : index], lines[index + 1 : following]
+        trail = after if clang else [line for line in before if " from " in line]
+        places = [place for line in (lines[index], *trail) if (place := _PLACE.search(line))]
+        context = "\n".join([*([] if clang else before), lines[index], *after])
+        line = int(places[0][1]) if places else None
+        errors.append(_Error(match["file"], match["text"], line, context))
+    return errors
+
+
+def has_errors(log: str) -> bool:
+    return any(_ERROR.match(line) for line in log.splitlines())
+
+
+def starts_in_cell(log: str) -> bool:
+    errors = _errors(log, clang=False)
+    return bool(errors) and errors[0].file == CELL
+
+
+def missing_names(log: str) -> set[str]:
+    """Names that another header might declare. Includes "" when the log does not say which."""
+    matches = (
+        match for error in _errors(log, False) for match in _MISSING_NAME.finditer(error.text)
+    )
+    return {match[1] or match[2] or "" for match in matches}
+
+
+def undefined_symbols(log: str) -> list[str]:
+    return list(dict.fromkeys(_tidy(old or new) for old, new in _UNDEFINED.findall(log)))
+
+
+def first_error(log: str) -> str:
+    errors = _errors(log, clang=False)
+    return _tidy(errors[0].text if errors else log.strip().partition("\n")[0])
+
+
+def warnings(log: str, source: str) -> list[str]:
+    found = dict.fromkeys((int(line), text) for line, text in _WARNING.findall(log))
+    return [
+        _at(line, f"warning: {_tidy(text)}", source)
+        for line, text in found
+        # An answer's main() is renamed, and so loses its right to omit `return`.
+        if "return" not in text or not re.search(r"\bmain\s*\(", source)
+    ][:_MOST_ERRORS]
+
+
+def summarize(log: str, source: str, clang: bool) -> str:
+    """The first errors, each at its line of the cell, and a hint if one applies."""
+    errors = _errors(log, clang)
+    if not errors:
+        return first_error(log)
+    first = errors[0]
+    hint = next((hint for hint in _HINTS if re.search(hint.pattern, first.context)), None)
+    if first.line is None and hint and hint.suspect and (line := _search(hint.suspect, source)):
+        parts = [_at(line, _tidy(first.text), source, "Probably line")]
+    else:
+        parts = [_at(first.line, _tidy(first.text), source)]
+    # Later errors inside libtorch, or on the same line, are echoes of the first.
+    later = [error for error in errors[1:] if error.file == CELL and error.line != first.line]
+    parts += [_at(error.line, _tidy(error.text), source) for error in later[: _MOST_ERRORS - 1]]
+    return "\n".join(parts + ([f"Hint: {hint.advice}"] if hint else []))
+
+
+def _search(pattern: str, source: str) -> int | None:
+    lines = enumerate(source.split("\n"), FIRST_LINE)
+    return next((n for n, line in lines if re.search(pattern, line.partition("//")[0])), None)
+
+
+def _at(line: int | None, text: str, source: str, label: str = "Line") -> str:
+    if line is None:
+        return f"In a header that the cell uses: {text}"
+    code = source.split("\n")[max(line - FIRST_LINE, 0) :][:1]
+    quoted = f"\n    {code[0].strip()[:160]}" if code and code[0].strip() else ""
+    return f"{label} {line}: {text}{quoted}"
+
+
+def _tidy(text: str) -> str:
+    text = re.sub(r" \{aka '.*?'\}| \(aka '.*?'\)| \[with .*\]| \[-[fW][\w=-]+\]", "", text)
+    text = re.sub(
+        r"std::(?:__cxx11::)?basic_string<char(?:, .*?allocator<char> ?)?>", "std::string", text
+    )
+    return text if len(text) <= 300 else f"{text[:300]}…"

@@ -1,0 +1,111 @@
+// What every cell starts with. It is precompiled, so a cell pays little for what is here.
+// <torch/torch.h> would double the time of every compile; a cell that needs more gets it on demand.
+#ifndef CLINIC_H
+#define CLINIC_H
+
+#include <omp.h>
+#include <torch/nn/init.h>
+#include <torch/nn/modules/batchnorm.h>
+#include <torch/nn/modules/container/functional.h>
+#include <torch/nn/modules/container/sequential.h>
+#include <torch/nn/modules/dropout.h>
+#include <torch/nn/modules/linear.h>
+#include <torch/utils.h>
+
+#include <algorithm>
+#include <exception>
+#include <iostream>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace clinic {
+
+// Anything that can be handed to Python. docs/cpp.md says what each kind becomes.
+class Value {
+ public:
+  Value(bool flag);
+  Value(const char* text);
+  Value(const std::string& text);
+  Value(const torch::Tensor& tensor);
+  Value(const torch::nn::Module& module) : Value(&module, nullptr) {}
+
+  template <typename Number, std::enable_if_t<std::is_arithmetic_v<Number>, int> = 0>
+  Value(Number number)
+      : json(std::is_integral_v<Number> ? std::to_string(number) : real(number)) {}
+
+  template <typename Impl>
+  Value(const torch::nn::ModuleHolder<Impl>& holder)
+      : Value(holder.is_empty() ? nullptr : holder.get(), &holder) {}
+
+  template <typename Item>
+  Value(const std::vector<Item>& items) : json("[") {
+    for (const Item& item : items) json += (json.size() > 1 ? "," : "") + Value(item).json;
+    json += "]";
+  }
+
+  // Any other pointer would turn into a bool without a word.
+  Value(const void*) = delete;
+
+  std::string json;
+
+ private:
+  Value(const torch::nn::Module* module, const void* holder);
+  static std::string real(double number);
+};
+
+// Sets `run.reports[name]` in Python. Safe from any thread, and kept if the program dies later.
+void report(const std::string& name, const Value& value);
+
+// Defined by a test harness, and called in place of main().
+void harness(const std::vector<std::string>& arguments);
+
+namespace detail {
+int run(void (*harness)(const std::vector<std::string>&), int argc, char** argv);
+}
+
+}  // namespace clinic
+
+// The templates that nearly every cell uses. runtime.cpp instantiates them once for all.
+#define CLINIC_LAYER(prefix, Impl, Input)                        \
+  prefix template class torch::nn::Cloneable<torch::nn::Impl>;   \
+  prefix template struct torch::nn::AnyModuleHolder<torch::nn::Impl, Input>; \
+  prefix template torch::nn::AnyModule::AnyModule(std::shared_ptr<torch::nn::Impl>);
+
+#define CLINIC_TEMPLATES(prefix)                                                                 \
+  CLINIC_LAYER(prefix, LinearImpl, const torch::Tensor&)                                         \
+  CLINIC_LAYER(prefix, FunctionalImpl, torch::Tensor)                                            \
+  prefix template class torch::nn::Cloneable<torch::nn::SequentialImpl>;                         \
+  prefix template class torch::OrderedDict<std::string, torch::Tensor>;                          \
+  prefix template class torch::OrderedDict<std::string, std::shared_ptr<torch::nn::Module>>;     \
+  prefix template class std::vector<torch::Tensor>;                                              \
+  prefix template class std::vector<torch::nn::AnyModule>;                                       \
+  prefix template std::shared_ptr<torch::nn::Module> torch::nn::Module::register_module(         \
+      std::string, std::shared_ptr<torch::nn::Module>);                                          \
+  prefix template torch::Tensor torch::nn::SequentialImpl::forward(torch::Tensor&&);             \
+  prefix template torch::Tensor torch::nn::SequentialImpl::forward(torch::Tensor&);              \
+  prefix template torch::Tensor torch::nn::SequentialImpl::forward(const torch::Tensor&);
+
+#ifdef __clang__
+// clang stores the templates that a precompiled header uses, so use the common ones. Never called.
+namespace clinic::detail {
+inline float typical_cell() {
+  torch::nn::Sequential model(torch::nn::Linear(1, 1), torch::nn::Functional(torch::relu),
+                              torch::nn::BatchNorm1d(1), torch::nn::Dropout(0.5));
+  torch::nn::Sequential copy(std::dynamic_pointer_cast<torch::nn::SequentialImpl>(model->clone()));
+  std::vector<torch::nn::Sequential> copies{copy};
+  copies.push_back(copy);
+  for (auto& item : copy->named_parameters()) item.value().fill_(0);
+  for (auto& layer : copy->modules()) layer->train(layer->is_training());
+  torch::Tensor x = torch::ones({1, 1});
+  report("copy", copy);
+  return (copy->forward(x) + copy->forward(x + 1) + copy->forward(std::as_const(x))).item<float>();
+}
+}  // namespace clinic::detail
+#else
+// g++ stores none of them; the most it can do is not generate their code again.
+CLINIC_TEMPLATES(extern)
+#endif
+
+#endif

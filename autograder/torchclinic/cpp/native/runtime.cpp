@@ -1,0 +1,146 @@
+// Linked into every program. It tells Python what happened, one JSON line at a time, in the file
+// that CLINIC_REPORT names, so that nothing the program prints can be mistaken for a report.
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+
+#ifdef __linux__
+#include <signal.h>
+#include <sys/prctl.h>
+#endif
+
+#ifndef __clang__
+CLINIC_TEMPLATES()
+#endif
+
+namespace clinic {
+namespace {
+
+constexpr int64_t kValuesPerTensor = 256;  // in a module's description
+
+std::FILE* channel = nullptr;
+std::mutex channel_lock;
+
+std::string quote(const std::string& text) {
+  std::string json = "\"";
+  for (unsigned char letter : text) {
+    char escape[8];
+    if (letter < 0x20 || letter == '"' || letter == '\\') {
+      std::snprintf(escape, sizeof escape, "\\u%04x", letter);
+      json += escape;
+    } else {
+      json += static_cast<char>(letter);
+    }
+  }
+  return json + "\"";
+}
+
+void send(const char* kind, const std::string& name, const std::string& json) {
+  if (!channel) return;
+  std::lock_guard<std::mutex> guard(channel_lock);
+  std::fprintf(channel, "[\"%s\",%s,%s]\n", kind, quote(name).c_str(), json.c_str());
+  std::fflush(channel);
+}
+
+std::string address(const void* pointer) {
+  return pointer ? std::to_string(reinterpret_cast<std::uintptr_t>(pointer)) : "null";
+}
+
+std::string describe(const torch::OrderedDict<std::string, torch::Tensor>& tensors) {
+  std::string json;
+  for (const auto& item : tensors) {
+    const torch::Tensor& tensor = item.value();
+    if (!tensor.defined()) continue;  // such as the bias of a layer that has none
+    json += json.empty() ? "{" : ",{";
+    json += "\"name\":" + quote(item.key());
+    json += ",\"address\":" + address(tensor.unsafeGetTensorImpl());
+    json += ",\"storage\":" + address(tensor.has_storage() ? tensor.storage().data() : nullptr);
+    json += ",\"dtype\":" + quote(c10::toString(tensor.scalar_type()));
+    json += ",\"shape\":" + Value(tensor.sizes().vec()).json;
+    json += ",\"requires_grad\":" + Value(tensor.requires_grad()).json;
+    json += ",\"values\":" + Value(tensor.detach().flatten().slice(0, 0, kValuesPerTensor)).json;
+    json += "}";
+  }
+  return "[" + json + "]";
+}
+
+[[noreturn]] void on_terminate() {
+  std::string message = "std::terminate was called";
+  try {
+    if (auto thrown = std::current_exception()) std::rethrow_exception(thrown);
+  } catch (const c10::Error& error) {
+    message = error.what_without_backtrace();
+  } catch (const std::exception& error) {
+    message = error.what();
+  } catch (...) {
+    message = "something that is not a std::exception";
+  }
+  send("exception", message, Value(omp_get_level() > 0).json);
+  std::_Exit(1);
+}
+
+// The priority puts this before the cell's own global variables, which can crash too.
+__attribute__((constructor(101))) void start() {
+#ifdef __linux__
+  prctl(PR_SET_PDEATHSIG, SIGKILL);  // do not outlive a kernel that is killed
+#endif
+  if (const char* path = std::getenv("CLINIC_REPORT")) channel = std::fopen(path, "w");
+  std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);  // lines printed before a crash are kept
+  std::set_terminate(on_terminate);
+  send("start", "", "null");
+}
+
+}  // namespace
+
+Value::Value(bool flag) : json(flag ? "true" : "false") {}
+Value::Value(const char* text) : json(text ? quote(text) : "null") {}
+Value::Value(const std::string& text) : json(quote(text)) {}
+
+Value::Value(const torch::Tensor& tensor) {
+  if (!tensor.defined()) {
+    json = "null";
+  } else if (tensor.dim() > 0) {
+    json = Value(tensor.detach().unbind(0)).json;
+  } else if (tensor.is_floating_point()) {
+    json = real(tensor.item<double>());
+  } else {
+    json = std::to_string(tensor.item<int64_t>());
+  }
+}
+
+Value::Value(const torch::nn::Module* module, const void* holder) {
+  if (!module) {
+    json = "null";
+    return;
+  }
+  std::string children;
+  for (const auto& child : module->named_children()) {
+    children += (children.empty() ? "" : ",") + quote(child.key()) + ":" + Value(*child.value()).json;
+  }
+  json = "{\"type\":" + quote(module->name());
+  json += ",\"holder\":" + address(holder);
+  json += ",\"address\":" + address(module);
+  json += ",\"training\":" + Value(module->is_training()).json;
+  json += ",\"parameters\":" + describe(module->named_parameters(/*recurse=*/false));
+  json += ",\"buffers\":" + describe(module->named_buffers(/*recurse=*/false));
+  json += ",\"children\":{" + children + "}}";
+}
+
+std::string Value::real(double number) {
+  if (std::isnan(number)) return "NaN";
+  if (std::isinf(number)) return number > 0 ? "Infinity" : "-Infinity";
+  char digits[32];
+  std::snprintf(digits, sizeof digits, "%.16e", number);
+  return digits;
+}
+
+void report(const std::string& name, const Value& value) { send("report", name, value.json); }
+
+int detail::run(void (*harness)(const std::vector<std::string>&), int argc, char** argv) {
+  harness(std::vector<std::string>(argv + 1, argv + argc));
+  send("end", "", "null");  // without it, exit(0) would look like success
+  return 0;
+}
+
+}  // namespace clinic

@@ -1,0 +1,163 @@
+"""A compiler that has proved it works with this libtorch, and its precompiled header."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from torchclinic.cpp import cache, system
+from torchclinic.cpp.process import Exit, Limits, execute
+from torchclinic.cpp.system import Compiler, Libtorch
+from torchclinic.errors import Unavailable
+
+Progress = Callable[[str], object]
+
+NATIVE = Path(__file__).parent / "native"
+COMPILER_LIMITS = Limits(cpu_seconds=300, wall_seconds=1200, memory_mb=6144, file_mb=2048)
+_SELF_TEST_LIMITS = Limits(cpu_seconds=30, wall_seconds=120, memory_mb=2048, file_mb=1)
+_HEADER_BUDGET = 2048 * cache.MEGABYTE  # one header is about 550 MB with g++, 110 MB with clang
+
+# What `find` has chosen, by the settings that decide it.
+_chosen: dict[object, "Toolchain"] = {}
+
+
+def program_environment() -> dict[str, str]:
+    """Little is inherited: OMP_THREAD_LIMIT or OMP_DYNAMIC would shrink a team to one thread."""
+    kept = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ}
+    # Waiting threads sleep, so that a barrier costs no processor time on a busy or single core.
+    return {**kept, "OMP_WAIT_POLICY": "passive", "KMP_BLOCKTIME": "0", "OMP_NUM_THREADS": "2"}
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    compiler: Compiler
+    torch: Libtorch
+    linker: str = ""  # for -fuse-ld; empty means the compiler's own choice
+    folder: Path = Path()  # holds the precompiled header and runtime.o
+
+    @property
+    def _apple(self) -> bool:
+        return self.compiler.version.startswith("Apple")
+
+    @property
+    def flags(self) -> list[str]:
+        flags = ["-std=c++20", "-O0", "-fdiagnostics-color=never"]
+        flags += ["-isystem", str(self.torch.include), "-isystem", str(self.torch.api)]
+        if self._apple:
+            flags += ["-Xpreprocessor", "-fopenmp"]
+            flags += [f"-I{brew}/opt/libomp/include" for brew in ("/opt/homebrew", "/usr/local")]
+        else:
+            flags += ["-fopenmp"]
+        if self.compiler.is_clang:
+            return [*flags, "-ferror-limit=3"]
+        # Collecting garbage means walking the whole precompiled header, so put it off.
+        return [*flags, "-fmax-errors=3", "--param=ggc-min-heapsize=1048576"]
+
+    @property
+    def key(self) -> str:
+        sources = [path.read_bytes() for path in sorted(NATIVE.iterdir())]
+        return cache.digest(self.compiler, self.flags, self.torch, sources)
+
+    def _invoke(self, arguments: Sequence[str | Path], folder: Path) -> Exit:
+        environment = {**os.environ, "LC_ALL": "C"}  # the hints match English messages
+        return execute([*self.compiler.command, *arguments], folder, environment, COMPILER_LIMITS)
+
+    def compile(self, source: Path, target: Path) -> Exit:
+        if self.compiler.is_clang:
+            header = ["-include-pch", str(self.folder / "clinic.h.pch")]
+        else:
+            header = ["-Winvalid-pch", "-include", str(self.folder / "clinic.h")]
+        return self._invoke([*self.flags, *header, "-c", source, "-o", target], target.parent)
+
+    def link(self, objects: Sequence[Path], target: Path) -> Exit:
+        # Never name libgomp here: beside clang's libomp it makes every thread think it is thread 0.
+        arguments = ["-lomp" if self._apple else "-fopenmp", f"-L{self.torch.lib}"]
+        arguments += ["-Xlinker", "-rpath", "-Xlinker", str(self.torch.lib), "-ltorch_cpu", "-lc10"]
+        if self.linker:
+            arguments.append(f"-fuse-ld={self.linker}")
+        return self._invoke([*objects, *arguments, "-o", target], target.parent)
+
+    def self_test(self, *objects: Path) -> None:
+        """Build and run a program that must see two real threads, or raise `Unavailable`."""
+        with tempfile.TemporaryDirectory(prefix="clinic-") as name:
+            folder = Path(name)
+            compiled = self._invoke([*self.flags, "-c", NATIVE / "threads.cpp"], folder)
+            _require(compiled, "it cannot compile C++20 with OpenMP")
+            linked = self.link([folder / "threads.o", *objects], folder / "threads")
+            _require(linked, "it cannot link with libtorch and OpenMP")
+            ran = execute([folder / "threads"], folder, program_environment(), _SELF_TEST_LIMITS)
+            _require(ran, "its programs do not run")
+            if "two threads" not in ran.output:
+                raise Unavailable("its OpenMP programs do not get two real threads")
+
+    def precompile(self) -> None:
+        header = Path(shutil.copy(NATIVE / "clinic.h", self.folder))
+        if self.compiler.is_clang:
+            options = ["-fpch-instantiate-templates", "-o", f"{header}.pch"]
+        else:
+            options = ["-o", f"{header}.gch"]
+        made = self._invoke([*self.flags, "-x", "c++-header", header, *options], self.folder)
+        _require(made, "it cannot compile libtorch's headers")
+        runtime = self.compile(NATIVE / "runtime.cpp", self.folder / "runtime.o")
+        _require(runtime, "it cannot compile against libtorch")
+
+
+def _require(result: Exit, problem: str) -> None:
+    if result.status != 0:
+        lines = result.output.strip().splitlines() or [f"exit status {result.status}"]
+        detail = next((line for line in lines if "error" in line), lines[0])
+        raise Unavailable(f"{problem} ({detail.strip()[:300]})")
+
+
+def with_linker(compiler: Compiler, torch: Libtorch) -> Toolchain:
+    """The compiler with the fastest linker that passes the self-test."""
+    for linker in ("lld", "gold") if sys.platform == "linux" else ():
+        try:
+            (toolchain := Toolchain(compiler, torch, linker)).self_test()
+            return toolchain
+        except Unavailable:
+            continue
+    (toolchain := Toolchain(compiler, torch)).self_test()
+    return toolchain
+
+
+def first_working(attempt: Callable[[Compiler, Libtorch], Toolchain]) -> Toolchain:
+    torch = system.find_libtorch()
+    problems = []
+    for command in system.compiler_commands():
+        try:
+            return attempt(system.identify(command), torch)
+        except Unavailable as problem:
+            if isinstance(problem.__cause__, OSError):  # the cache's fault, not this compiler's
+                raise
+            problems.append(f"{' '.join(command)}: {problem}.")
+    if os.environ.get("CXX", "").strip():
+        problems.append("CXX chose this compiler; unset it to try the others.")
+    raise Unavailable(" ".join(["No C++ compiler here works.", *problems, system.install_advice()]))
+
+
+def _prepare(compiler: Compiler, torch: Libtorch, progress: Progress) -> Toolchain:
+    def build(folder: Path) -> None:
+        toolchain = replace(with_linker(compiler, torch), folder=folder)
+        name = Path(compiler.command[0]).name
+        progress(f"Precompiling libtorch's headers with {name}. This takes about a minute, once.")
+        toolchain.precompile()
+        toolchain.self_test(folder / "runtime.o")
+        (folder / "linker").write_text(toolchain.linker)
+        progress("The headers are ready.")
+
+    folder = cache.shared("headers", _HEADER_BUDGET).get(Toolchain(compiler, torch).key, build)
+    return Toolchain(compiler, torch, (folder / "linker").read_text(), folder)
+
+
+def find(progress: Progress) -> Toolchain:
+    """The best toolchain here, with its header built. Raises `Unavailable` if there is none."""
+    settings = (os.environ.get("CXX"), os.environ.get("PATH"), cache.cache_folder())
+    if known := _chosen.get(settings):
+        # Through the cache again, which notes the use and rebuilds what has been deleted.
+        return _prepare(known.compiler, known.torch, progress)
+    _chosen[settings] = first_working(lambda compiler, torch: _prepare(compiler, torch, progress))
+    return _chosen[settings]
