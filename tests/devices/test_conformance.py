@@ -1,7 +1,7 @@
 """CUDA's device rules as a table, run on the simulator always and on real GPUs where there are any.
 
-A row gives an operation, where its inputs are, and the resulting device or kind of error. Each input
-is a positive 3x3 matrix. This file needs only torch and pytest:
+A row gives an operation, where its inputs are, and the resulting device or kind of error. Each
+input is a positive 3x3 matrix. This file needs only torch and pytest:
 
     PYTHONPATH=autograder pytest tests/devices/test_conformance.py
 """
@@ -81,6 +81,10 @@ class AddsStored(nn.Module):
         return x + self.stored
 
 
+def on_both(module):
+    return nn.DataParallel(module, [0, 1])
+
+
 def packed(x, lengths):
     return nn.utils.rnn.pack_padded_sequence(x, torch.ones_like(index(lengths)))
 
@@ -96,6 +100,7 @@ TABLE = [
     ("current device", lambda: under(torch.cuda.device(1), lambda: torch.ones(1).cuda()), [], G1),
     ("default device", lambda: under(torch.device(G0), lambda: nn.Linear(1, 1).weight), [], G0),
     ("cuda.FloatTensor", lambda: torch.cuda.FloatTensor([1, 2]), [], G0),
+    ("FloatTensor of a tensor", lambda x: torch.FloatTensor(x), [G0], TypeError),
     ("zeros_like", torch.zeros_like, [G1], G1),
     ("randn_like", torch.randn_like, [G0], G0),
     ("ones_like to cpu", lambda x: torch.ones_like(x, device=C), [G0], C),
@@ -149,6 +154,8 @@ TABLE = [
     ("equal", torch.equal, [G0, C], RuntimeError),
     ("allclose", torch.allclose, [G0, C], RuntimeError),
     ("assert_close", torch.testing.assert_close, [G0, C], AssertionError),
+    ("meshgrid", lambda x, y: torch.meshgrid(x[0], y[0], indexing="ij"), [G0, C], RuntimeError),
+    ("inference mode", lambda x: under(torch.inference_mode(), x.double), [G1], G1),
     ("max", lambda x: x.max(0).indices, [G1], G1),
     ("one_hot", lambda x: F.one_hot(index(x), 3), [G0], G0),
     # Indexing
@@ -194,7 +201,7 @@ TABLE = [
     ("grad through a move", lambda x: gradient(x, lambda t: t.to(G0) * 2), [C], C),
     ("grad of a CPU scalar", lambda x, y: gradient(x.sum(), y.mul), [C, G0], C),
     ("assign grad", lambda x, y: set_attribute(x, "grad", y), [G0, C], RuntimeError),
-    ("backward(gradient)", lambda x, y: x.requires_grad_().exp().backward(y), [G0, C], RuntimeError),
+    ("given gradient", lambda x, y: x.requires_grad_().exp().backward(y), [G0, C], RuntimeError),
     ("Adam's moments", lambda x: stepped(x, torch.optim.Adam)["exp_avg"], [G0], G0),
     ("Adam's step", lambda x: stepped(x, torch.optim.Adam)["step"], [G0], C),
     ("Adam left behind", lambda x: stepped(x, torch.optim.Adam, G0), [C], RuntimeError),
@@ -207,10 +214,10 @@ TABLE = [
     ("load to an absent GPU", lambda x: reloaded(x, map_location="cuda:99"), [C], RuntimeError),
     ("load_state_dict", lambda x: loaded_into(nn.Linear(3, 3, bias=False), x), [G0], C),
     # DataParallel
-    ("parallel", lambda w, x: nn.DataParallel(layer(nn.Linear(3, 2), w), [0, 1])(x), [G0, C], G0),
-    ("parallel, module on", lambda w: nn.DataParallel(layer(nn.Linear(3, 2), w), [0, 1])(w), [G1], RuntimeError),  # noqa: E501
+    ("parallel", lambda w, x: on_both(layer(nn.Linear(3, 2), w))(x), [G0, C], G0),
+    ("parallel, module on", lambda w: on_both(layer(nn.Linear(3, 2), w))(w), [G1], RuntimeError),
     ("parallel output", lambda x: nn.DataParallel(nn.ReLU(), [0, 1], 1)(x), [G0], G1),
-    ("parallel, stored", lambda x: nn.DataParallel(AddsStored(x[0]), [0, 1])(x), [G0], RuntimeError),
+    ("parallel, stored", lambda x: on_both(AddsStored(x[0]))(x), [G0], RuntimeError),
     ("one device, stored", lambda x: nn.DataParallel(AddsStored(x[0]), [0])(x), [G0], G0),
 ]
 # fmt: on
@@ -240,7 +247,9 @@ def machine(request, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("machine, operation, places, expected", list(cases()), indirect=["machine"])
+@pytest.mark.parametrize(
+    "machine, operation, places, expected", list(cases()), indirect=["machine"]
+)
 def test_device_rule(machine, operation, places, expected):
     inputs = [torch.arange(1.0, 10.0).reshape(3, 3).to(place) for place in places]
     if isinstance(expected, str):

@@ -33,12 +33,16 @@ NAMES = {
     "has_storage": "torch._C:_has_storage",
     "is_wrapped": "torch._C:_functorch.is_functorch_wrapped_tensor",
     "unwrap": "torch._C:_functorch.get_unwrapped",
+    "sparse_indices": "torch:Tensor._indices",
     "sparse_values": "torch:Tensor._values",
     "parse_to": "torch._C:_nn._parse_to",
     "tensor_text": "torch._tensor_str:_str",
     "pack_padded": "torch:_pack_padded_sequence",
     "pad_packed": "torch:_pad_packed_sequence",
     "validate_location": "torch.serialization:_validate_device",
+    "has_kernel": "torch._C:_dispatch_has_kernel_for_dispatch_key",
+    "composite_key": "torch._C:DispatchKey.CompositeImplicitAutograd",
+    "example_call_at_key": "torch:ops.aten.add.Tensor._op_dk",
     "example_schema": "torch:ops.aten.add.Tensor._schema",
     # Replaced while a simulation is on
     "run_backward": "torch.autograd:_engine_run_backward",
@@ -46,6 +50,7 @@ NAMES = {
     "storage_registry": "torch.serialization:_package_registry",
     "copy_stream": "torch.nn.parallel._functions:_get_stream",
     "replica_threading": "torch.nn.parallel.parallel_apply:threading",
+    "cuda_started": "torch.cuda:_initialized",
     "start_cuda": "torch.cuda:_lazy_init",
 }
 # Replaced too, but only CUDA builds have them to begin with.
@@ -107,6 +112,20 @@ def load_compiler() -> None:
 def arguments_of(op: Any) -> list[tuple[str, bool]]:
     """Each argument's name, and whether the operator writes to it."""
     return [(a.name, bool(a.alias_info and a.alias_info.is_write)) for a in op._schema.arguments]
+
+
+@functools.cache
+def composite_of(op: Any) -> Any:
+    """The C++ function that builds an operator out of others, if that is all the operator is."""
+    has_kernel, key = _get("has_kernel"), _get("composite_key")
+    if op.namespace != "aten" or not has_kernel(op.name(), key) or has_kernel(op.name(), "CPU"):
+        return None
+    return functools.partial(op._op_dk, key)
+
+
+def untyped(storage: Any) -> Any:
+    """`storage.untyped()` without its deprecation warning."""
+    return storage._untyped_storage if isinstance(storage, torch.TypedStorage) else storage
 
 
 def global_default_device() -> torch.device | None:

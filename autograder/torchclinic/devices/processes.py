@@ -16,6 +16,7 @@ from typing import Any
 from ..errors import InputError, Unavailable
 
 _INTERFACE = "GLOO_SOCKET_IFNAME"
+_ENDINGS = ("result", "error")  # of the file that each rank leaves
 
 
 @contextlib.contextmanager
@@ -156,9 +157,6 @@ def _failure(folder: Path, codes: list[int | None]) -> Exception:
             )
     _, rank, kind, text = min(pickle.loads(path.read_bytes()) for path in folder.glob("*.error"))
     return kind(f"Rank {rank} failed.\n{text}")
-
-
-_ENDINGS = ("result", "error")
 
 
 def _show_output(folder: Path, world_size: int) -> None:

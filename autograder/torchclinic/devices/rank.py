@@ -8,7 +8,8 @@ import time
 import traceback
 from pathlib import Path
 
-from ..errors import ClinicError, InputError
+from ..errors import CannotJudge, InputError, Unavailable
+from .errors import NotSimulated
 from .processes import joined
 
 
@@ -39,8 +40,8 @@ def main(folder: Path, rank: int, world_size: int, timeout: float) -> None:
 
 
 def _fail(folder: Path, rank: int, error: BaseException) -> None:
-    if isinstance(error, ClinicError):
-        kind: type[Exception] = type(error)
+    if type(error) in (InputError, Unavailable, CannotJudge, NotSimulated):
+        kind: type[BaseException] = type(error)
         text = str(error)
     else:
         frames = error.__traceback__ and error.__traceback__.tb_next  # without our own

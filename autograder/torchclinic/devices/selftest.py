@@ -20,6 +20,7 @@ def self_test() -> None:
         with stack.holding(stack.Layer(2, True, Simulation(2).running)):
             stack.set_default_device(None)
             with (
+                torch.device("cpu"),
                 torch.inference_mode(False),
                 torch.enable_grad(),
                 torch.autocast("cpu", enabled=False),

@@ -43,6 +43,8 @@ def push(layer: Layer) -> None:
     layers.append(layer)
     try:
         _switch_to_top()
+        if not layer.count:
+            set_default_device(None)
     except BaseException:
         remove(layer)
         raise

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import torch
 
 from .. import internals, patching
-from . import backward, cuda, generators, labels, parallel, storages
+from . import backward, cuda, generators, labels, limits, parallel, storages, tensor_types
 from .api import Api
 from .kernels import Kernels
 
@@ -32,6 +32,8 @@ class Simulation:
         patches = [
             *cuda.patches(),
             *generators.patches(self.generators),
+            *limits.patches(),
+            *tensor_types.patches(),
             *storages.patches(),
             *backward.patches(),
             *parallel.patches(),

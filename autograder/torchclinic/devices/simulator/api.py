@@ -29,6 +29,8 @@ class Api(TorchFunctionMode):
             return func("cuda", *args) if args and type(args[0]) is int else func(*args, **kwargs)
         if func in _RNNS:
             rules.check_rnn(*args)
+        elif func is torch.meshgrid and len(set(map(where, tensors_in(args)))) > 1:
+            raise RuntimeError("torch.meshgrid expects all tensors to have the same device")
         elif func is internals.pack_padded:
             rules.check_lengths(args[1])
         result = _call(func, args, kwargs)
@@ -49,7 +51,8 @@ def _call(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         kwargs["device"] = "cpu"
     elif func is Tensor.new_tensor and device is None:
         target = CPU
-    pin = kwargs.get("pin_memory") and not kwargs.update(pin_memory=False)
+    if pin := kwargs.get("pin_memory"):
+        kwargs["pin_memory"] = False
 
     inputs = [*args, *kwargs.values()]
     if is_factory:  # tensor(t) follows t, but arange(t) and tensor([t]) do not

@@ -1,17 +1,21 @@
 """Autograd's engine and the optimizers' grouping, which both read devices in C++."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.autograd.graph import saved_tensors_hooks
 
 from .. import internals, patching
 from .api import Api
-from .labels import CPU, during_call, first_gpu, name_of, tensors_in, where
+from .labels import CPU, during_call, first_gpu, move, name_of, tensors_in, where
 
 _run_backward, _group_tensors = internals.run_backward, internals.group_tensors
+_real_init_hooks = saved_tensors_hooks.__init__
 
 
 def _backward(outputs: Any, gradients: Any, *args: Any, **kwargs: Any) -> Any:
+    """`args` are retain_graph, create_graph, the inputs of `autograd.grad`, and more."""
     for position, (output, gradient) in enumerate(zip(outputs, gradients, strict=False)):
         if not (isinstance(output, torch.Tensor) and isinstance(gradient, torch.Tensor)):
             continue
@@ -22,7 +26,26 @@ def _backward(outputs: Any, gradients: Any, *args: Any, **kwargs: Any) -> Any:
             )
     # Api again, because hooks and custom Functions are user code too.
     with during_call(first_gpu(tensors_in(outputs)), strict=False), Api():
-        return _run_backward(outputs, gradients, *args, **kwargs)
+        results = _run_backward(outputs, gradients, *args, **kwargs)
+    if not results:
+        return results
+    return tuple(  # a CPU scalar may take part in GPU work, and its gradient comes home
+        move(grad, where(source)) if torch.is_tensor(grad) and torch.is_tensor(source) else grad
+        for grad, source in zip(results, args[2], strict=True)
+    )
+
+
+def _seeing_devices(hook: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def call(value: Any) -> Any:
+        with Api():
+            return hook(value)
+
+    return call
+
+
+def _init_hooks(hooks: Any, pack_hook: Any, unpack_hook: Any) -> None:
+    """Saved-tensor hooks run in the middle of a torch call, when Api has stepped aside."""
+    _real_init_hooks(hooks, _seeing_devices(pack_hook), _seeing_devices(unpack_hook))
 
 
 def _group_by_device(columns: Any, with_indices: bool = False) -> dict[Any, Any]:
@@ -48,4 +71,7 @@ def _group_by_device(columns: Any, with_indices: bool = False) -> dict[Any, Any]
 
 
 def patches() -> list[patching.Patch]:
-    return patching.private(run_backward=_backward, group_tensors=_group_by_device)
+    return [
+        *patching.private(run_backward=_backward, group_tensors=_group_by_device),
+        *patching.public(saved_tensors_hooks, __init__=_init_hooks),
+    ]

@@ -2,49 +2,25 @@
 
 import contextlib
 import types
-from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 
 from .. import patching
-from ..errors import not_simulated
 from . import labels
 from .labels import CPU, gpu_index
+from .limits import refusing
 
-_TENSOR_TYPES = [
-    f"{kind}Tensor"
-    for kind in (
-        "BFloat16",
-        "Bool",
-        "Byte",
-        "Char",
-        "Double",
-        "Float",
-        "Half",
-        "Int",
-        "Long",
-        "Short",
-    )
-]
-# Many of these would answer 0 or do nothing, rather than fail, on a machine without CUDA.
-_UNMODELLED = ("memory_", "max_memory", "mem_get_info", "get_memory_info", "CUDAGraph", "graph")
+_get_device_module = torch.get_device_module
 
 
 def _nothing(*args: Any, **kwargs: Any) -> None:
     """There is no queue to wait for, and no cache to empty."""
 
 
-def _refusing(what: str) -> Callable[..., NoReturn]:
-    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
-        raise not_simulated(what)
-
-    return refuse
-
-
 class Event:
     __init__ = record = wait = synchronize = _nothing
-    elapsed_time = _refusing("Timing a GPU")
+    elapsed_time = refusing("Timing a GPU")
 
     def query(self) -> bool:
         return True
@@ -81,34 +57,6 @@ class _DeviceScope:
         labels.thread.current = self.previous
 
 
-class _TensorType(type):
-    """The kind of `torch.cuda.FloatTensor` and its siblings."""
-
-    on_cpu: Any
-
-    def __call__(cls, *args: Any, device: Any = None) -> torch.Tensor:
-        return labels.move(cls.on_cpu(*args), gpu_index(device))
-
-    def __instancecheck__(cls, value: Any) -> bool:
-        return isinstance(value, cls.on_cpu) and labels.where(value) != CPU
-
-
-def _tensor_type(name: str) -> _TensorType:
-    on_cpu = getattr(torch, name)
-    members = {"__module__": "torch.cuda", "on_cpu": on_cpu, "dtype": on_cpu.dtype, "is_cuda": True}
-    return _TensorType(name, (), members)
-
-
-_tensor_types = {name: _tensor_type(name) for name in _TENSOR_TYPES}
-_set_default_tensor_type = torch.set_default_tensor_type
-
-
-def _default_tensor_type(kind: Any) -> None:
-    if isinstance(kind, _TensorType) or ".cuda." in str(kind):
-        raise not_simulated("A default tensor type on CUDA", "Use torch.set_default_device.")
-    _set_default_tensor_type(kind)
-
-
 def _properties(device: Any = None) -> Any:
     gpu_index(device)
     return types.SimpleNamespace(
@@ -120,14 +68,6 @@ def _set_device(device: Any) -> None:
     _DeviceScope(device).__enter__()
 
 
-def _unmodelled(module: Any) -> list[patching.Patch]:
-    return [
-        (module, name, _refusing(f"{module.__name__}.{name}"))
-        for name, value in vars(module).items()
-        if name.startswith(_UNMODELLED) and callable(value)
-    ]
-
-
 def patches() -> list[patching.Patch]:
     shared = {
         "is_available": lambda: True,
@@ -136,13 +76,11 @@ def patches() -> list[patching.Patch]:
         "set_stream": _nothing,
         "synchronize": _nothing,
         "empty_cache": _nothing,
-        "reset_peak_memory_stats": _nothing,
     }
     return [
         *patching.public(
             torch.cuda,
             **shared,
-            **_tensor_types,
             init=_nothing,
             current_device=lambda: labels.thread.current,
             set_device=_set_device,
@@ -164,12 +102,12 @@ def patches() -> list[patching.Patch]:
             set_device_index=_set_device,
             device_index=_DeviceScope,
         ),
-        *_unmodelled(torch.cuda),
-        *_unmodelled(torch.cuda.memory),
-        *_unmodelled(torch.accelerator),
-        # Whatever else needs CUDA starts it first, from Python or from C++.
-        *patching.private(start_cuda=_refusing("This use of CUDA")),
-        *patching.public(torch, set_default_tensor_type=_default_tensor_type),
+        # Activation checkpointing reads the flag; CUDA's own start-up asks the function.
+        *patching.private(cuda_started=True),
+        *patching.public(torch.cuda, is_initialized=lambda: False),
+        *patching.public(
+            torch, get_device_module=lambda device=None: _get_device_module(device or "cuda")
+        ),
         *patching.public(torch.backends.cudnn, is_acceptable=lambda tensor: False),
         *patching.public(torch.Tensor, record_stream=_nothing),
     ]

@@ -18,7 +18,9 @@ class _CudaGenerator(torch.Generator):
 
     @property
     def device(self) -> torch.device:  # type: ignore[override]
-        return torch.device("cuda", self.index) if labels.machine.count else super().device
+        if not labels.machine.count:
+            return super().device
+        return torch.device("cuda" if self.index is None else f"cuda:{self.index}")
 
     def manual_seed(self, seed: int) -> torch.Generator:
         super().manual_seed(seed)

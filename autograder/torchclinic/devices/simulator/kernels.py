@@ -20,12 +20,16 @@ def _signature(op: Any) -> tuple[str, list[str], set[str]]:
     return op.overloadpacket.__name__, [name for name, _ in arguments], written
 
 
-class Kernels(internals.DispatchMode):  # type: ignore[name-defined]
+class Kernels(internals.DispatchMode):
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         with internals.no_function_modes():
             if not labels.machine.count:
                 return op(*args, **kwargs)
+            # Autograd takes these apart before we see them, except in inference mode.
+            if composite := internals.composite_of(op):
+                with internals.dispatch_mode(self):
+                    return composite(*args, **kwargs)
             name, argument_names, _ = _signature(op)
             if name == "set_" or (op.is_view and name != "lift_fresh"):
                 return op(*args, **kwargs)

@@ -71,6 +71,10 @@ def is_guess(tensor: Tensor) -> bool:
 def label(tensor: Tensor, index: int, guess: bool = False) -> Tensor:
     if (storage := storage_of(tensor)) is not None:
         storage.clinic_device, storage.clinic_guess = index, guess
+        with internals.no_function_modes():
+            if tensor.is_sparse:
+                with internals.no_dispatch_modes():
+                    label(internals.sparse_indices(tensor), index, guess)
     return tensor
 
 
@@ -118,8 +122,8 @@ def gpu_index(device: Any = None) -> int:
 
 def move(tensor: Tensor, index: int, copy: bool = False, **options: Any) -> Tensor:
     source = where(tensor)
+    moved = tensor.to(copy=copy or source != index, **options)
     with internals.no_function_modes():
-        moved = tensor.to(copy=copy or source != index, **options)
         if source != index and moved.grad_fn is not None:  # the gradient goes back the same way
             moved.grad_fn.register_hook(
                 lambda grads, _: tuple(g if g is None else move(g, source) for g in grads)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .. import internals
 from ..errors import not_simulated
-from . import labels
+from . import labels, tensor_types
 from .labels import CPU, gpu_index, index_of, label, move, name_of, storage_of, where
 
 _Tensor: Any = Tensor  # its properties' descriptors are not in torch's type stubs
@@ -38,7 +38,7 @@ def _to(t: Tensor, *args: Any, copy: bool = False, **kwargs: Any) -> Tensor:
     if t.is_meta and index not in (None, CPU):
         return t.to("cpu")  # torch's own "Cannot copy out of meta tensor"
     if index is None or t.is_meta:
-        return t.to(*args, copy=copy, **kwargs)
+        return _Tensor.to(t, *args, copy=copy, **kwargs)
     return move(t, index, copy, dtype=dtype, memory_format=memory_format or torch.preserve_format)
 
 
@@ -55,7 +55,7 @@ def _type(t: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
         return _to(t, dtype)
     if dtype is Tensor:
         return _to(t, "cpu", torch.get_default_dtype())
-    name = dtype if isinstance(dtype, str) else f"{dtype.__module__}.{dtype.__name__}"
+    name = tensor_types.name_of(dtype)
     index = CPU if ".cuda." not in name else gpu_index() if where(t) == CPU else where(t)
     return move(t.type(name.replace(".cuda.", ".")), index)
 

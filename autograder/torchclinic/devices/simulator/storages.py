@@ -36,6 +36,7 @@ def _restore(storage: Any, location: str) -> Any:
 def _device(storage: Any) -> torch.device:
     # Torch's own storage code goes on to allocate on the device that it reads here.
     asked_by_torch = sys._getframe(1).f_globals.get("__name__", "").startswith("torch.")
+    storage = internals.untyped(storage)
     if asked_by_torch or storage_device(storage) == CPU:
         return _real_device.__get__(storage)
     return torch.device(name_of(storage_device(storage)))
@@ -48,6 +49,7 @@ def _to(storage: Any, *, device: Any, non_blocking: bool = False) -> Any:
 def patches() -> list[patching.Patch]:
     return [
         *patching.private(storage_registry=[(0, _tag, _restore), *_registry]),
+        *patching.public(torch.TypedStorage, device=property(_device)),
         *patching.public(
             torch.UntypedStorage,
             device=property(_device),

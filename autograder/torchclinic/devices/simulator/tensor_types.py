@@ -1,0 +1,72 @@
+"""The old typed constructors, `torch.FloatTensor` and `torch.cuda.FloatTensor` among them."""
+
+from typing import Any
+
+import torch
+
+from .. import patching
+from ..errors import not_simulated
+from . import labels
+from .labels import CPU
+
+_KINDS = ("BFloat16", "Bool", "Byte", "Char", "Double", "Float", "Half", "Int", "Long", "Short")
+_set_default_tensor_type = torch.set_default_tensor_type
+
+
+class TensorType(type):
+    real: Any  # torch's own type, on the CPU
+    is_cuda: bool
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> torch.Tensor:
+        if args and isinstance(args[0], torch.Tensor) and not cls._fits(args[0]):
+            expected = "cuda" if cls.is_cuda else "cpu"
+            raise TypeError(
+                f"expected TensorOptions(device={expected}) "
+                f"(got TensorOptions(device={args[0].device}))"
+            )
+        if not cls.is_cuda:
+            return cls.real(*args, **kwargs)
+        index = labels.gpu_index(kwargs.pop("device", None))
+        tensor = cls.real(*args, **kwargs)
+        return tensor if cls._fits(tensor) else labels.move(tensor, index)
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        return isinstance(value, cls.real) and cls._fits(value)
+
+    def __getattr__(cls, name: str) -> Any:
+        return getattr(cls.real, name)
+
+    def _fits(cls, tensor: torch.Tensor) -> bool:
+        return cls.is_cuda == bool(labels.machine.count and labels.where(tensor) != CPU)
+
+
+def _stand_ins(module: str) -> dict[str, TensorType]:
+    # Tensor.type() reads the dotted name, so one kept in a variable works after the simulation too.
+    return {
+        name: TensorType(
+            f"{module}.{name}", (), {"real": getattr(torch, name), "is_cuda": module != "torch"}
+        )
+        for name in (f"{kind}Tensor" for kind in _KINDS)
+    }
+
+
+_ON_CPU, _ON_CUDA = _stand_ins("torch"), _stand_ins("torch.cuda")
+
+
+def name_of(kind: Any) -> str:
+    if isinstance(kind, str):
+        return kind
+    return kind.__name__ if isinstance(kind, TensorType) else f"{kind.__module__}.{kind.__name__}"
+
+
+def _default_tensor_type(kind: Any) -> None:
+    if ".cuda." in name_of(kind):
+        raise not_simulated("A default tensor type on CUDA", "Use torch.set_default_device.")
+    _set_default_tensor_type(kind.real if isinstance(kind, TensorType) else kind)
+
+
+def patches() -> list[patching.Patch]:
+    return [
+        *patching.public(torch, **_ON_CPU, set_default_tensor_type=_default_tensor_type),
+        *patching.public(torch.cuda, **_ON_CUDA),
+    ]
