@@ -6,25 +6,29 @@ from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.modules.conv import _ConvNd
 
+from torchclinic.views._analysis.words import count
+
 
 @dataclass(frozen=True)
 class Mismatch:
-    """`needed` has a word where any size will do. `axes` index the given shape; none, if the
-    number of dimensions is what is wrong."""
+    """`axes` are those that differ: none, if the number of dimensions is what is wrong."""
 
     given: tuple[int, ...]
     needed: tuple[int | str, ...]
     axes: tuple[int, ...]
     unit: str
 
+    def amount(self, sizes: tuple[int | str, ...]) -> str:
+        """The part of either shape that is in dispute, in words."""
+        if not self.axes:
+            return count(len(sizes), "dimension")
+        number = " × ".join(str(sizes[axis]) for axis in self.axes)
+        return f"{number} {self.unit}{'' if number == '1' else 's'}"
+
     @property
     def clause(self) -> str:
-        if not self.axes:
-            return f"expects {len(self.needed)} dimensions, but was given {len(self.given)}"
-        needed = " × ".join(str(self.needed[axis]) for axis in self.axes)
-        given = " × ".join(str(self.given[axis]) for axis in self.axes)
-        unit = self.unit if needed == "1" else f"{self.unit}s"
-        return f"expects {needed} {unit}, but was given {given}"
+        given = self.amount(self.given).rpartition(" ")[0]
+        return f"expects {self.amount(self.needed)}, but was given {given}"
 
 
 def find_mismatch(layer: nn.Module, given: tuple[int, ...]) -> Mismatch | None:

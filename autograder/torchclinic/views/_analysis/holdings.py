@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import weakref
 from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -158,6 +159,8 @@ class _Walk:
         return len(visited) > 4  # a long history is a forward pass, not an initialisation
 
     def value(self, value: object, name: str, path: str, objects: int) -> Node | None:
+        if type(value) in weakref.ProxyTypes:  # it passes for its target, and holds nothing
+            return None
         if isinstance(value, nn.Module):
             return self.module(value, name, path, registered=False)
         if isinstance(value, Tensor):

@@ -76,9 +76,11 @@ class Links:
             return "The optimizer steps none of this model's parameters, only other tensors"
         faults = []
         if unstepped:
-            faults.append(f"nobody steps {count(unstepped, 'parameter')}")
+            faults.append(
+                f"{count(unstepped, 'parameter')} {agree(unstepped, 'is', 'are')} never stepped"
+            )
         if stale:
-            faults.append(f"the optimizer holds {count(stale, 'tensor')} that the model does not")
+            faults.append(f"{count(stale, 'reference')} {agree(stale, 'is', 'are')} stale")
         if twice := self.total("twice"):
             verb = agree(twice, "is", "are")
             faults.append(f"{count(twice, 'parameter')} {verb} stepped more than once")

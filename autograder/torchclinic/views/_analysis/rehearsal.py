@@ -7,14 +7,18 @@ original's layers.
 import random
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from copy import deepcopy
+from dataclasses import is_dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
+from torch.utils._pytree import tree_map
 
 
 @contextmanager
@@ -36,11 +40,26 @@ def rehearsal(modules: Iterable[nn.Module]) -> Iterator[None]:
             if isinstance(module, torch.jit.ScriptModule):  # its tensors live in C++
                 for name, buffer in module.named_buffers(recurse=False):
                     undo.callback(setattr, module, name, buffer)
-                    setattr(module, name, stand_in(buffer))
+                    setattr(module, name, _stand_in(buffer))
         yield
 
 
-def stand_in(tensor: Tensor) -> Tensor:
+def copy_inputs(inputs: Any) -> Any:
+    """Copies for the model to work on, since a layer may change its input in place."""
+    copies: dict[int, Any] = {}
+
+    def duplicate(leaf: Any) -> Any:
+        if id(leaf) not in copies:
+            copies[id(leaf)] = _stand_in(leaf) if isinstance(leaf, Tensor) else leaf
+            if isinstance(leaf, np.ndarray | Mapping | SimpleNamespace) or is_dataclass(leaf):
+                with suppress(RuntimeError, TypeError):  # it holds something that cannot be copied
+                    copies[id(leaf)] = deepcopy(leaf)
+        return copies[id(leaf)]
+
+    return tree_map(duplicate, inputs)
+
+
+def _stand_in(tensor: Tensor) -> Tensor:
     if is_lazy(tensor):
         lazy: Any = type(tensor)
         return lazy(tensor.requires_grad, tensor.device, tensor.dtype)
@@ -55,6 +74,8 @@ def stand_in(tensor: Tensor) -> Tensor:
 
 def _protect(held: object, undo: ExitStack, seen: set[int], copies: dict[int, Tensor]) -> None:
     """Swap a container's tensors for copies, and arrange to refill it as it was."""
+    if isinstance(held, torch.Generator):
+        undo.callback(held.set_state, held.get_state())
     if not isinstance(held, dict | list | deque | set) or id(held) in seen:
         return
     seen.add(id(held))
@@ -66,7 +87,7 @@ def _protect(held: object, undo: ExitStack, seen: set[int], copies: dict[int, Te
     for key, value in items:
         if isinstance(value, Tensor):
             if id(value) not in copies:
-                copies[id(value)] = stand_in(value)
+                copies[id(value)] = _stand_in(value)
             held[key] = copies[id(value)]
         else:
             _protect(value, undo, seen, copies)

@@ -11,12 +11,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves
 
 from torchclinic.views._analysis.expected import Mismatch, find_mismatch
 from torchclinic.views._analysis.holdings import Node, read_holdings
-from torchclinic.views._analysis.rehearsal import rehearsal, stand_in
-from torchclinic.views._analysis.tensors import describe_shape, kind_of, shape_of
+from torchclinic.views._analysis.rehearsal import copy_inputs, rehearsal
+from torchclinic.views._analysis.tensors import describe_shape, dtype_name, kind_of, shape_of
 from torchclinic.views._analysis.words import count, shorten
 
 _LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parents[2]))
@@ -34,6 +34,8 @@ class Step:
     calls_others: bool = False
     source: "Step | None" = field(default=None, repr=False)  # what gave that tensor its shape
     from_input: bool = False
+    first_taker: str = ""  # the first layer to be given that shape
+    kind: tuple[str, str] | None = None  # that tensor's device and dtype
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Failure:
     error: str
     line: str  # the last line of the user's own code to run
     mismatch: Mismatch | None
+    clash: tuple[str, str] | None  # the device or dtype of the layer's weights, and of its input
 
 
 @dataclass(frozen=True)
@@ -60,16 +63,20 @@ class Flow:
         who = f"Layer {name}" if step is not self.whole else name
         if self.failure.mismatch:
             return f"{who} {self.failure.mismatch.clause}"
+        if self.failure.clash:
+            return "{} has weights {}, but its input is {}".format(who, *self.failure.clash)
         if step.calls_others:
-            return f"The break is in the code of {name}, after {shorten(self.steps[-2].name, 50)}"
+            return f"The code of {name} breaks after layer {shorten(self.steps[-2].name, 50)}"
         return f"{who} fails when given {step.given}"
 
     @property
     def tally(self) -> str:
-        ran = count(sum(step.returned is not None for step in self.steps), "layer call")
+        finished = sum(step.returned is not None for step in self.steps)
+        ran = count(finished, "layer call")
         if self.failure is None:
             return f"{self.whole.name} ran to its end, through {ran}"
-        return f"{self.whole.name} was given {self.whole.given}, and broke after {ran}"
+        when = f"after {ran}" if finished else "at once"
+        return f"{self.whole.name} was given {self.whole.given}, and broke {when}"
 
 
 def trace_shapes(model: nn.Module, inputs: Sequence[Any], kwargs: Mapping[str, Any]) -> Flow:
@@ -78,14 +85,14 @@ def trace_shapes(model: nn.Module, inputs: Sequence[Any], kwargs: Mapping[str, A
     layers = [
         (node, node.module) for node in read_holdings(model).walk() if node.module is not None
     ]
-    args, keywords = tree_map_only(Tensor, stand_in, (tuple(inputs), dict(kwargs)))
+    args, keywords = copy_inputs((tuple(inputs), dict(kwargs)))
     tracer = _Tracer(args, keywords)
     failure = None
     with rehearsal(module for _, module in layers):
         for node, module in layers[1:]:
             with suppress(RuntimeError):  # TorchScript takes no hooks
                 enter = partial(tracer.enter, node)
-                module.register_forward_pre_hook(enter, with_kwargs=True)
+                module.register_forward_pre_hook(enter, with_kwargs=True, prepend=True)
                 module.register_forward_hook(partial(tracer.leave, node))
         root = layers[0][0]
         tracer.enter(root, model, args, keywords)
@@ -101,7 +108,7 @@ def trace_shapes(model: nn.Module, inputs: Sequence[Any], kwargs: Mapping[str, A
     failed = f"{failure.step.name}." if not failure.step.calls_others else None
     unreached = [
         (node.path, node.label)
-        for node, module in layers[1:]
+        for node, _ in layers[1:]
         if node.path not in called
         and not any(child.kind == "layer" for child in node.children)
         and not any(node.path.startswith(f"{step.name}.") for step in steps[:-1])
@@ -131,10 +138,12 @@ class _Tracer:
         tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
         if tensors:
             step.shape, step.from_input = shape_of(tensors[0]), id(tensors[0]) in self.inputs
+            step.first_taker, step.kind = step.name, _kind(tensors[0])
             if id(tensors[0]) in self.makers:
                 maker = self.makers[id(tensors[0])][1]
                 if maker.shape == step.shape:  # it only passed the shape on
                     step.source, step.from_input = maker.source, maker.from_input
+                    step.first_taker = maker.first_taker
                 else:
                     step.source = maker
         if self.stack:
@@ -158,13 +167,30 @@ class _Tracer:
         _, module, step = self.stack[-1]
         known = step.shape is not None and not step.calls_others
         mismatch = find_mismatch(module, step.shape or ()) if known else None
+        clash = _clash(module, step) if known else None
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.line for frame in frames if not frame.filename.startswith(_LIBRARIES)]
         message = str(error).strip()
         if "Traceback (most recent call last)" in message:  # relayed from a replica or TorchScript
             message = message.splitlines()[-1].removeprefix(f"{type(error).__name__}: ")
         text = f"{type(error).__name__}: {message}".removesuffix(": ")
-        return Failure(step, text, (lines[-1] or "") if lines else "", mismatch)
+        return Failure(step, text, (lines[-1] or "") if lines else "", mismatch, clash)
+
+
+def _kind(tensor: Tensor) -> tuple[str, str]:
+    return f"on {tensor.device}", f"in {dtype_name(tensor)}"
+
+
+def _clash(layer: nn.Module, step: Step) -> tuple[str, str] | None:
+    """Only torch's own arithmetic layers are known to need input like their weights."""
+    weight = next(layer.parameters(), None)
+    stock = type(layer).__module__.startswith("torch.")
+    if weight is None or step.kind is None or not stock:
+        return None
+    pairs = list(zip(_kind(weight), step.kind, strict=True))
+    if isinstance(layer, nn.Embedding | nn.EmbeddingBag):  # these take integers
+        pairs.pop()
+    return next((pair for pair in pairs if pair[0] != pair[1]), None)
 
 
 def _arguments(args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:

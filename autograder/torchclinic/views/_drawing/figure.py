@@ -1,6 +1,7 @@
 """The card on which everything is drawn, and how it shows itself."""
 
 import base64
+import html
 import io
 import math
 from typing import Any, NamedTuple
@@ -35,8 +36,14 @@ class Figure(matplotlib.figure.Figure):
     __str__ = __repr__
 
     def _repr_mimebundle_(self, **_: object) -> tuple[dict[str, str], dict[str, Any]]:
-        data = {"image/png": base64.b64encode(self.png()).decode(), "text/plain": self.description}
+        picture = base64.b64encode(self.png()).decode()
         width = round(self.get_figwidth() * DPI / 2)
+        # JupyterLab ignores the alt text in an image's metadata, so it gets the image as HTML.
+        tag = (
+            f'<img src="data:image/png;base64,{picture}" alt="{html.escape(self.description)}" '
+            f'width="{width}" style="max-width: 100%; height: auto">'
+        )
+        data = {"text/html": tag, "image/png": picture, "text/plain": self.description}
         return data, {"image/png": {"width": width, "alt": self.description}}
 
     def _ipython_display_(self) -> None:

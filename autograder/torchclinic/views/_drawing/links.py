@@ -33,15 +33,24 @@ class _Box:
 
 def draw_links(links: Links) -> Figure:
     outside = fold([row for row in links.rows if row.outside], limit=8)
-    own = fold([row for row in links.rows if not row.outside], limit=22 - len(outside))
+    rows = [row for row in links.rows if not row.outside]
+    if links.total("twice"):  # shared parameters go between their groups, so fewer arrows cross
+        rows.sort(key=lambda row: fmean(row.groups or [len(links.groups)]))
+    own = fold(rows, limit=22 - len(outside))
     placed = [(row_middle(index), item) for index, item in enumerate(own)]
     placed += [(row_middle(len(own) + 1.3 + index), item) for index, item in enumerate(outside)]
     boxes = _boxes(links.groups)
     height = max([HEAD + len(boxes) * _BOX_PITCH, *(y + ROW / 2 for y, _ in placed)])
     notes = ["An arrow is a reference to one tensor object: step() changes that object, no other."]
+    if any(row.outside and row.name for row in links.rows):
+        notes.append(
+            "“like” names a parameter of the same shape, which may have replaced this one."
+        )
     notes.append(folding_note([*own, *outside], "tensor"))
     if len(boxes) < len(links.groups):
-        notes.append(f"Folded: {len(links.groups):,} groups into {len(boxes)} of the boxes.")
+        notes.append(
+            f"Folded: {len(links.groups):,} groups are drawn by optimizer, not one by one."
+        )
     diagram = new_diagram(links.finding, subtitle=links.tally, height=height, note="\n".join(notes))
     headings(
         diagram,
@@ -54,7 +63,14 @@ def draw_links(links: Links) -> Figure:
     )
     if outside:
         y = row_middle(len(own) + 0.3)
-        diagram.text(_NAME, y, "Not in the model", color=MUTED, size=8.5, bold=True)
+        diagram.text(
+            _NAME,
+            y,
+            "Held by the optimizer, but not in the model",
+            color=MUTED,
+            size=8.5,
+            bold=True,
+        )
     for y, item in placed:
         _draw_row(diagram, y, item)
     _draw_boxes(diagram, boxes, placed, height)
@@ -126,7 +142,7 @@ def _draw_row(diagram: Diagram, y: float, item: Fold[Link]) -> None:
     if item.rest:
         name, aside = f"… {count(number, 'more tensor')}", ""
     elif first.outside:
-        name = f"shaped like {name}" if name else agree(number, "a tensor", "tensors")
+        name = f"like {name}" if name else agree(number, "a tensor", "tensors")
     end = _VERDICT - 0.12
     taken = diagram.text(end, y, aside, color=MUTED, size=8, align="right", width=1.0)
     plain = item.rest or first.outside

@@ -1,5 +1,7 @@
 """Draw the shapes of a forward pass, and explain its failure."""
 
+import re
+
 from torchclinic.views._analysis.expected import Mismatch
 from torchclinic.views._analysis.shape_rows import shape_rows
 from torchclinic.views._analysis.shapes import Failure, Flow, Step
@@ -14,7 +16,7 @@ _LEFT, _RIGHT = 2.2, 5.3  # the layers' boxes
 _ARROW = 0.3
 _SIDE = _LEFT - _ARROW - 0.05  # room for a shape
 _LINE = 0.19
-_INDENT = 1.0  # of the explanation, after its labels
+_INDENT = 1.1  # of the explanation, after its labels
 _UNREACHED = NEUTRAL._replace(fill=PAPER)
 
 
@@ -32,7 +34,7 @@ def draw_shapes(flow: Flow) -> Figure:
         flow.finding,
         subtitle=flow.tally,
         height=table + (panel + 0.12 if failure else 0),
-        note=f"Folded: {count(folded, 'call')} before the end of the pass." if folded else "",
+        note=f"Folded: {count(folded, 'call')}, in the rows that begin with …" if folded else "",
         description=f"{flow.finding} ({shorten(failure.error, 200)})" if failure else None,
     )
     headings(
@@ -92,6 +94,7 @@ def _draw_shape(diagram: Diagram, y: float, text: str, left: bool, stressed: boo
     size = 9.0
     if measure(text, size, mono=True) > _SIDE:
         size = 7
+        text = re.sub(r", (?=\d)", ",", text)  # so that no line ends inside a shape
         text = "\n".join(wrap(text, _SIDE, size, mono=True, bold=stressed, most=2))
     diagram.text(
         _SIDE if left else WIDTH - _SIDE,
@@ -109,9 +112,12 @@ def _explanation(failure: Failure) -> list[tuple[str, str, bool]]:
     """Lines of label, text, and whether the text is code."""
     step, origin = failure.step, ""
     if failure.mismatch and step.source:
-        origin = f"{step.source.name}, which was given {step.source.given}"
+        origin = (
+            f"layer {step.source.name}, which turns {step.source.given} into {step.source.returned}"
+        )
     elif failure.mismatch:
-        origin = "the model's input" if step.from_input else "code that runs between the layers"
+        code = f"code outside any layer, just before layer {step.first_taker}"
+        origin = "the model's input" if step.from_input else code
     entries = [("Shape from", origin, False), ("Line", failure.line, True)]
     return [
         (label if index == 0 else "", line, mono)
@@ -140,10 +146,7 @@ def _draw_explanation(
                 middle = x + cell / 2, y + 0.125
                 diagram.text(*middle, str(size), color=color, mono=True, bold=odd, align="center")
                 x += cell + 0.05
-            unit = f"{mismatch.unit}s" if mismatch.axes else count(len(sizes), "dimension")
-            last = not mismatch.axes or mismatch.axes[-1] == len(sizes) - 1
-            unit = unit if last else f"{unit} are dimension {mismatch.axes[0]}"
-            diagram.badge(x + 0.05, y + 0.125, unit, tone)
+            diagram.badge(x + 0.05, y + 0.125, mismatch.amount(sizes), tone)
             y += 0.31
     for index, (label, line, mono) in enumerate(lines):
         middle_y = y + _LINE * (index + 0.5)

@@ -17,7 +17,14 @@ def _properties(mono: bool, bold: bool, size: float = 10) -> FontProperties:
     # matplotlib ships DejaVu, so that a figure measures the same on every machine.
     family = "DejaVu Sans Mono" if mono else "DejaVu Sans"
     weight = "bold" if bold else "normal"
-    return FontProperties([family], "normal", "normal", weight, "normal", size)
+    return FontProperties(
+        family=[family],
+        style="normal",
+        variant="normal",
+        weight=weight,
+        stretch="normal",
+        size=size,
+    )
 
 
 @cache

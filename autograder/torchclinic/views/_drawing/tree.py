@@ -91,6 +91,8 @@ def _verdict(row: TreeRow) -> tuple[str, Tone]:
         found = [fault for part in row.covered for fault in faults(part)]
         for fault, words, tone in (
             ("unregistered", "not registered", BAD),
+            ("broken", "not finite", BAD),
+            ("stuck", "did not move", WARN),
             ("plain", "not saved; to() skips it", WARN),
             ("shared", "shared", SHARED),
         ):
