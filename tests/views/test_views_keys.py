@@ -21,6 +21,7 @@ def state(*keys):
         ("0._orig_mod.weight", "0.weight", ("_orig_mod.", "")),
         ("encoder.subweight", "encoder.submodule.weight", ("", "module.")),
         ("ncoder.weight", "encoder.weight", ("", "e")),
+        ("fc.kernel", "fc.weight", ("kernel", "weight")),
         (".fc.weight", "fc.weight", (".", "")),
         ("module.fc.bias", "_orig_mod.fc.bias", ("module", "_orig_mod")),
     ],
@@ -30,8 +31,11 @@ def test_a_near_miss_is_linked_and_its_difference_found(saved, wanted, edit):
     assert (row.status, row.edit) == ("near", edit)
 
 
-def test_unrelated_keys_are_not_linked_by_their_ending():
-    rows = match_keys(state("classifier.weight"), state("embed.weight")).rows
+@pytest.mark.parametrize(
+    ("saved", "wanted"), [("classifier.weight", "embed.weight"), ("a.norm.bias", "a.norm.weight")]
+)
+def test_unrelated_keys_are_not_linked(saved, wanted):
+    rows = match_keys(state(saved), state(wanted)).rows
     assert [row.status for row in rows] == ["missing", "unexpected"]
 
 

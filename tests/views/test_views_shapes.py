@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch import nn
 
+import torchclinic as clinic
 from torchclinic.views._analysis.shape_rows import shape_rows
 from torchclinic.views._analysis.shapes import trace_shapes
 
@@ -64,6 +65,27 @@ def test_dicts_keywords_caught_errors_and_a_failure_outside_any_layer():
     flow = trace(Reshaping(), batch, model=7)
     assert flow.finding == "The code of Reshaping breaks after layer layers[0]"
     assert flow.failure.line == 'return self.layers[0](batch["x"]).view(model)'
+
+
+def test_a_parametrized_layer_is_one_step():
+    model = nn.Sequential(nn.utils.parametrizations.weight_norm(nn.Linear(2, 4)))
+    assert trace(model, torch.ones(3)).finding == "Layer 0 expects 2 features, but was given 3"
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_torchscript_is_one_step_and_keeps_its_buffers():
+    model = torch.jit.script(nn.Sequential(nn.BatchNorm1d(3), nn.Linear(2, 2)))
+    flow = trace(model, torch.randn(4, 3))
+    assert len(flow.steps) == 1 and "(4x3 and 2x2)" in flow.failure.error
+    assert model.state_dict()["0.num_batches_tracked"] == 0
+
+
+def test_one_replica_of_data_parallel_is_followed():
+    with clinic.gpus(2):
+        model = nn.DataParallel(nn.Sequential(nn.Linear(3, 4), nn.Linear(5, 1)).cuda())
+        flow = trace(model, torch.ones(6, 3).cuda())
+    assert [step.given for step in flow.steps] == ["(3, 3)", "(3, 4)"]
+    assert flow.finding == "Layer module.1 expects 5 features, but was given 4"
 
 
 class Restless(nn.Module):

@@ -84,6 +84,11 @@ def test_the_lists_that_torch_keeps_and_an_optimizer_are_not_faults():
     assert list(nodes(model)) == ["", "rnn", "norm"]
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_traced_model_has_lost_nothing():
+    assert lost(torch.jit.trace(nn.Sequential(nn.Linear(1, 1)), torch.ones(1))) == []
+
+
 def test_movement_is_the_largest_change_and_covers_unregistered_layers():
     model = holding(seen=nn.Linear(2, 2), hidden=[nn.Linear(2, 2)], bad=nn.Linear(1, 1))
     before = weights(model)

@@ -53,7 +53,7 @@ def _needs(layer: nn.Module, rank: int) -> tuple[tuple[int | str, ...], str] | N
         return ("any", size) + ("any",) * (dimensions - 2), unit
 
     # A subclass with a forward of its own may reshape first, and then its sizes prove nothing.
-    if not getattr(type(layer).forward, "__module__", "").startswith("torch."):
+    if not str(getattr(layer.forward, "__module__", "")).startswith("torch."):
         return None
     match layer:
         case nn.Linear():

@@ -26,7 +26,7 @@ Status = Literal[
     "holder",  # a plain container
 ]
 
-_BOOKKEEPING = {*vars(nn.Module()), "_flat_weights", "_flat_weight_refs", "modules_buffers"}
+_BOOKKEEPING = {*vars(nn.Module()), "_flat_weights", "_actual_script_module", "modules_buffers"}
 _OPAQUE = (type, ModuleType, FunctionType, MethodType, logging.Logger, Optimizer, LRScheduler)
 _OPEN_MODULES = (nn.Module, nn.Sequential, nn.ParameterList, nn.ParameterDict)
 _MOST_OBJECTS = 4  # ordinary objects in a row; beyond that we would be walking the interpreter

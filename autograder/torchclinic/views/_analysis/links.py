@@ -83,7 +83,8 @@ class Links:
             faults.append(f"{count(stale, 'reference')} {agree(stale, 'is', 'are')} stale")
         if twice := self.total("twice"):
             verb = agree(twice, "is", "are")
-            faults.append(f"{count(twice, 'parameter')} {verb} stepped more than once")
+            times = "twice" if max(len(row.groups) for row in self.rows) == 2 else "repeatedly"
+            faults.append(f"{count(twice, 'parameter')} {verb} stepped {times}")
         if clashes := [row.clash for row in self.rows if row.clash]:
             how = "is {}, not {}".format(*clashes[0]) if len(set(clashes)) == 1 else "does not fit"
             faults.append(f"the state of {count(len(clashes), 'parameter')} {how}")

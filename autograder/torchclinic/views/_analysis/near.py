@@ -12,6 +12,7 @@ Shapes = Mapping[str, tuple[int, ...] | None]
 Pieces = tuple[tuple[str, bool], ...]  # text, and whether it differs
 
 _WRAPPERS = ("module", "_orig_mod")
+_LEAVES = {"weight", "bias", "running_mean", "running_var"}
 _MOST_COMPARISONS = 10_000
 
 
@@ -19,7 +20,7 @@ def pair_up(missing: Shapes, unexpected: Shapes) -> dict[str, str]:
     """Give each missing key at most one unexpected key, taking the surest evidence first."""
     pairs: dict[str, str] = {}
     left, right = dict(missing), dict(unexpected)
-    for propose in (_by_tail, _by_wrappers, _by_spelling_and_numbers, _by_spelling):
+    for propose in (_by_tail, _by_wrappers, _by_layer, _by_spelling_and_numbers, _by_spelling):
         for _, wanted, saved in sorted(propose(left, right), key=lambda offer: -offer[0]):
             if wanted in left and saved in right:
                 pairs[wanted] = saved
@@ -69,6 +70,14 @@ def _by_wrappers(missing: Shapes, unexpected: Shapes) -> Offers:
         yield -abs(len(wanted) - len(saved)), wanted, saved
 
 
+def _by_layer(missing: Shapes, unexpected: Shapes) -> Offers:
+    """One layer's tensor under another name, as `gamma` for `weight`; a bias is not a weight."""
+    for wanted, saved in _alike(missing, unexpected, lambda key: key.rpartition(".")[0]):
+        leaves = {key.rpartition(".")[2] for key in (wanted, saved)}
+        if "." in wanted and missing[wanted] == unexpected[saved] and not leaves <= _LEAVES:
+            yield 0, wanted, saved
+
+
 def _by_spelling_and_numbers(missing: Shapes, unexpected: Shapes) -> Offers:
     return _by_spelling(missing, unexpected, lambda key: (numbers(key), key[-3:]))
 
@@ -88,7 +97,7 @@ def _by_spelling(
         (stem, _, leaf), (other_stem, _, other_leaf) = wanted.rpartition("."), saved.rpartition(".")
         if leaf == other_leaf:  # nearly every key ends in weight or bias, which proves nothing
             score = SequenceMatcher(None, stem, other_stem).ratio()
-        elif stem != other_stem:
+        elif stem != other_stem or {leaf, other_leaf} <= _LEAVES:
             continue
         if score >= 0.6:
             yield score, wanted, saved

@@ -1,5 +1,6 @@
 """Follow one forward pass, and record the shapes that each layer is given and returns."""
 
+import sys
 import threading
 import traceback
 from collections.abc import Mapping, Sequence
@@ -88,16 +89,19 @@ def trace_shapes(model: nn.Module, inputs: Sequence[Any], kwargs: Mapping[str, A
     args, keywords = copy_inputs((tuple(inputs), dict(kwargs)))
     tracer = _Tracer(args, keywords)
     failure = None
+    # A parametrization computes a layer's weight, and is no step in the flow of data.
+    inner = [pair for pair in layers[1:] if "parametrizations" not in pair[0].path.split(".")]
     with rehearsal(module for _, module in layers):
-        for node, module in layers[1:]:
+        for node, module in inner:
             with suppress(RuntimeError):  # TorchScript takes no hooks
                 enter = partial(tracer.enter, node)
                 module.register_forward_pre_hook(enter, with_kwargs=True, prepend=True)
-                module.register_forward_hook(partial(tracer.leave, node))
+                module.register_forward_hook(tracer.returned)
+                module.register_forward_hook(tracer.leave, always_call=True)
         root = layers[0][0]
         tracer.enter(root, model, args, keywords)
         try:
-            tracer.leave(root, model, args, model(*args, **keywords))
+            tracer.returned(model, args, model(*args, **keywords))
         except Exception as error:
             failure = tracer.failure(error)
     steps = [step for step in tracer.steps if not step.calls_others]
@@ -108,7 +112,7 @@ def trace_shapes(model: nn.Module, inputs: Sequence[Any], kwargs: Mapping[str, A
     failed = f"{failure.step.name}." if not failure.step.calls_others else None
     unreached = [
         (node.path, node.label)
-        for node, _ in layers[1:]
+        for node, _ in inner
         if node.path not in called
         and not any(child.kind == "layer" for child in node.children)
         and not any(node.path.startswith(f"{step.name}.") for step in steps[:-1])
@@ -120,7 +124,8 @@ def trace_shapes(model: nn.Module, inputs: Sequence[Any], kwargs: Mapping[str, A
 class _Tracer:
     def __init__(self, args: object, kwargs: object) -> None:
         self.steps: list[Step] = []
-        self.stack: list[tuple[Node, nn.Module, Step]] = []
+        self.stack: list[tuple[nn.Module, Step]] = []
+        self.raised: list[tuple[BaseException | None, bool, nn.Module, Step]] = []
         self.inputs = {id(leaf) for leaf in tree_leaves((args, kwargs))}
         self.makers: dict[int, tuple[Tensor, Step]] = {}  # holding a tensor keeps its id unique
         self.home = threading.current_thread()
@@ -147,24 +152,34 @@ class _Tracer:
                 else:
                     step.source = maker
         if self.stack:
-            self.stack[-1][2].calls_others = True
-        self.stack.append((node, module, step))
+            self.stack[-1][1].calls_others = True
+        self.stack.append((module, step))
         self.steps.append(step)
 
-    def leave(self, node: Node, module: nn.Module, args: Any, output: Any) -> None:
-        if not self.watching():
-            return
-        while self.stack:  # calls whose errors the model caught are still open
-            entered, _, step = self.stack.pop()
-            if entered is node:
-                step.returned = summarise(output)
-                for leaf in tree_leaves(output):
-                    if isinstance(leaf, Tensor):
-                        self.makers.setdefault(id(leaf), (leaf, step))
-                return
+    def returned(self, module: nn.Module, args: Any, output: Any) -> None:
+        if self.watching():
+            step = self.stack[-1][1]
+            step.returned = summarise(output)
+            for leaf in tree_leaves(output):
+                if isinstance(leaf, Tensor):
+                    self.makers.setdefault(id(leaf), (leaf, step))
+
+    def leave(self, module: nn.Module, args: Any, output: Any) -> None:
+        """Called whether the layer returned or raised. The model may yet catch the error."""
+        if self.watching():
+            _, step = self.stack.pop()
+            if step.returned is None:
+                in_replica = threading.current_thread() is not self.home
+                self.raised.append((sys.exception(), in_replica, module, step))
 
     def failure(self, error: Exception) -> Failure:
-        _, module, step = self.stack[-1]
+        # The innermost layer comes first. DataParallel raises a replica's error anew.
+        culprits = [
+            (module, step)
+            for raised, in_replica, module, step in self.raised
+            if raised in (error, error.__cause__) or (in_replica and str(raised) in str(error))
+        ]
+        module, step = (culprits or self.stack)[0]
         known = step.shape is not None and not step.calls_others
         mismatch = find_mismatch(module, step.shape or ()) if known else None
         clash = _clash(module, step) if known else None
