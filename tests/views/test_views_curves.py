@@ -15,6 +15,7 @@ from torchclinic.views._analysis.curves import finding, read_curves
         ({"a": torch.tensor([4.0, 1.0], requires_grad=True)}, "The loss goes from 4 to 1"),
         ({"a": [3, 2, 1], "b": {1: 2, 2: 1}}, "The 2 curves coincide"),
         ({"a": [3, 2, 1], "b": [3, 2, 5]}, "The two curves agree, then part at step 2"),
+        ({"a": [3, 2], "b": [3, 2], "c": [3, 5]}, "Only “c” parts from “a”, at step 1"),
         ({"a": [3, 1], "b": [4, 2]}, "The loss ends at 1 for “a” and 2 for “b”"),
         ({"a": [3, math.inf, math.nan]}, "“a” stops being finite at step 1"),
     ],

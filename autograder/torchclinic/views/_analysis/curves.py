@@ -72,10 +72,13 @@ def finding(curves: list[Curve], xlabel: str, ylabel: str) -> str:
         return f"The {ylabel} goes from {values[0]:.3g} to {values[-1]:.3g}"
     if all(coincide(first, other) for other in others):
         return f"The {len(drawn)} curves coincide"
-    if len(others) == 1:
-        step = parting(first, others[0])
-        if step is not None and step > min(first.points.keys() & others[0].points.keys()):
-            return f"The two curves agree, then part at {xlabel} {step:g}"
+    strays = [other for other in others if not coincide(first, other)]
+    if len(strays) == 1:
+        step = parting(first, strays[0])
+        if step is not None and step > min(first.points.keys() & strays[0].points.keys()):
+            if len(others) == 1:
+                return f"The two curves agree, then part at {xlabel} {step:g}"
+            return f"Only “{strays[0].label}” parts from “{first.label}”, at {xlabel} {step:g}"
     ends = sorted((list(curve.points.values())[-1], curve.label) for curve in drawn)
     (low, lowest), (high, highest) = ends[0], ends[-1]
     return f"The {ylabel} ends at {low:.3g} for “{lowest}” and {high:.3g} for “{highest}”"

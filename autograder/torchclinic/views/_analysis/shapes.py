@@ -166,7 +166,7 @@ class _Tracer:
 
     def leave(self, module: nn.Module, args: Any, output: Any) -> None:
         """Called whether the layer returned or raised. The model may yet catch the error."""
-        if self.watching():
+        if self.watching() and self.stack[-1][0] is module:
             _, step = self.stack.pop()
             if step.returned is None:
                 in_replica = threading.current_thread() is not self.home

@@ -121,6 +121,8 @@ def _scale(axes: Axes, curves: list[Curve], values: list[float], log: bool) -> N
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     axes.grid(True, axis="y", color=RULE, linewidth=0.6, linestyle="solid")
     axes.margins(x=0.02, y=0.08)
+    if not values:
+        axes.set(xticks=[], yticks=[])
 
 
 def _legend(axes: Axes, lines: list[Line2D], labels: list[str], columns: int) -> None:

@@ -84,7 +84,13 @@ class Diagram:
         )
         self.axes.add_artist(patch)
         middle = x + width / 2, y + height / 2
-        self.text(*middle, text, size=size, mono=mono, bold=bold, align="center", width=width - 0.1)
+        span = self.text(
+            *middle, text, size=size, mono=mono, bold=bold, align="center", width=width - 0.1
+        )
+        if hatched and text:  # a plain patch behind the words keeps them legible
+            tall = min(height, 1.5 * size / 72 * len(text.splitlines()))
+            corner = middle[0] - span / 2 - 0.04, middle[1] - tall / 2
+            self.box(*corner, span + 0.08, tall, tone=tone, outline=False)
 
     def line(
         self, *points: Point, color: str = RULE, dashed: bool = False, weight: float = 1.0

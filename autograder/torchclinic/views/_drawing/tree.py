@@ -76,7 +76,7 @@ def _note(tree: Tree, rows: list[TreeRow]) -> str:
         )
     folds = []
     if any(len(row.nodes) > 1 and not row.summary for row in rows):
-        folds.append("×n stands for n parts that are built alike")
+        folds.append("×n stands for n like parts, taken together")
     if any(row.closed or row.summary for row in rows):
         folds.append("… stands for parts that are only counted")
     if folds:
