@@ -1,0 +1,62 @@
+"""Exercise 1: hidden layers in a plain list."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from support import ownership
+from support.ownership import Factory
+from torchclinic.checks import Exercise
+
+exercise = Exercise(
+    "deep_mlp",
+    "Register the hidden layers",
+    names=("DeepMLP",),
+    hints=(
+        "Run `print(DeepMLP(2, 8, 3, 1))`. What is missing from it is missing from "
+        "`parameters()` too.",
+        "`self.head` is registered because the value assigned to it is a module. What is the "
+        "type of the value assigned to `self.hidden`?",
+        "Look at the table of containers above. `forward` wants to loop over the layers itself, "
+        "with `tanh` in between. Which container lets it?",
+    ),
+)
+
+SIZES = (3, 8, 3, 2)
+
+
+def examine(
+    factory: Factory, in_features: int, width: int, depth: int, out_features: int
+) -> tuple[nn.Module, Tensor]:
+    """Build the network, and require that it is the stated one and owns its layers."""
+    model = ownership.build(factory, in_features, width, depth, out_features)
+    x = torch.randn(5, in_features)
+    [found] = ownership.require_registered(model, [(x,)], starter_owns=1)
+    sizes = list(pairwise([in_features, *[width] * depth, out_features]))
+    call = f"DeepMLP({in_features}, {width}, {depth}, {out_features})"
+    ownership.require_sizes(found, sizes, call)
+    ownership.require_separate(model, found.linears)
+    expected = x
+    for layer in found.linears[:-1]:
+        expected = torch.tanh(layer(expected))
+    network = "`tanh` after each hidden layer, and nothing after the head"
+    ownership.require_output(found.output, found.linears[-1](expected), network)
+    return model, x
+
+
+@exercise.core("The network is the same, and every layer is registered")
+def is_registered(factory: Factory) -> None:
+    examine(factory, *SIZES)
+
+
+@exercise.visible("A training step moves every layer")
+def trains(factory: Factory) -> None:
+    model, x = examine(factory, *SIZES)
+    ownership.require_trains(model, (x,))
+
+
+@exercise.visible("A checkpoint restores the whole network")
+def is_saved(factory: Factory) -> None:
+    model, x = examine(factory, *SIZES)
+    ownership.require_saved(model, ownership.build(factory, *SIZES), (x,))

@@ -1,0 +1,101 @@
+"""Exercise 2: a dict of lists of layers, some of them without weights."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from support import ownership
+from support.ownership import Factory
+from support.tracing import trace
+from torchclinic.checks import Exercise, Wrong, is_close
+
+exercise = Exercise(
+    "task_heads",
+    "One head for each task",
+    names=("MultiTaskNet",),
+    hints=(
+        "Write out the path from the model to one dropout layer: `self.heads`, then `[name]`, "
+        "then `[2]`. What is the type of each thing that you pass through?",
+        "There are two plain containers on that path, one inside the other. Mending either "
+        "alone leaves the path broken.",
+        "The outer one is looked up by name, and the inner one is run in order. The table of "
+        "containers has a match for each.",
+    ),
+)
+
+TASKS = {"colour": 3, "age": 1}
+
+
+def build(factory: Factory, in_features: int, width: int, tasks: Mapping[str, int]) -> nn.Module:
+    return ownership.build(factory, in_features, width, dict(tasks))
+
+
+def add_task(model: Any, name: str, outputs: int) -> None:
+    if not callable(getattr(model, "add_task", None)):
+        raise Wrong("no_add_task", "Your model no longer has the method `add_task`.")
+    ownership.build(lambda: (model.add_task(name, outputs), model)[1])
+
+
+def examine(
+    model: nn.Module, in_features: int, width: int, tasks: Mapping[str, int], core: bool = False
+) -> Tensor:
+    """Require that each task has the stated head to itself, owned by the model. Return an input."""
+    x = torch.randn(128, in_features)
+    calls = [(x, name) for name in tasks]
+    traces = ownership.require_registered(model.eval(), calls, starter_owns=1 if core else None)
+    for (name, outputs), found in zip(tasks.items(), traces, strict=True):
+        sizes = [(in_features, width), (width, width), (width, outputs)]
+        ownership.require_sizes(found, sizes, f"model(x, {name!r})")
+        if not is_close(trace(model, x, name).output, found.output):
+            raise Wrong(
+                "dropout_ignores_eval",
+                f"After `model.eval()`, two calls of `model(x, {name!r})` gave different outputs.",
+                "The head's dropout is still on. It has no weights to train, but how does it "
+                "learn that the mode has changed?",
+                ownership.tree(model),
+            )
+        trunk, hidden, last = found.linears
+        expected = last(torch.tanh(hidden(torch.tanh(trunk(x)))))
+        ownership.require_output(
+            found.output, expected, f"the trunk and then the head for {name!r}"
+        )
+    if len({id(found.linears[0].weight) for found in traces}) > 1:
+        raise Wrong("trunk_not_shared", "Each task ran a different trunk. They should share one.")
+    ownership.require_separate(model, [layer for found in traces for layer in found.linears[1:]])
+    return x
+
+
+def require_dropout(model: nn.Module, x: Tensor, name: str) -> None:
+    """Of 2,000 values or more, a fair coin drops 40 to 60 per cent in all but 1 run in 10**17."""
+    reaching_last = trace(model.train(), x, name).linears[-1].input
+    dropped = (reaching_last == 0).float().mean().item()
+    if not 0.4 < dropped < 0.6:
+        raise Wrong(
+            "dropout_lost",
+            f"After `model.train()`, the head for {name!r} dropped {dropped:.0%} of the values "
+            "ahead of its last layer. It should drop about half.",
+            "Dropout has to be off for evaluation and back on for training.",
+        )
+
+
+@exercise.core("Every head is registered, and `eval()` reaches it")
+def is_registered(factory: Factory) -> None:
+    examine(build(factory, 4, 16, TASKS), 4, 16, TASKS, core=True)
+
+
+@exercise.visible("`train()` turns dropout back on")
+def drops_out(factory: Factory) -> None:
+    model = build(factory, 4, 16, TASKS)
+    x = examine(model, 4, 16, TASKS)
+    for name in TASKS:
+        require_dropout(model, x, name)
+
+
+@exercise.visible("Training on a task moves the trunk and that task's head")
+def trains(factory: Factory) -> None:
+    model = build(factory, 4, 16, TASKS)
+    x = examine(model, 4, 16, TASKS)
+    for name in TASKS:
+        ownership.require_trains(model, (x, name))

@@ -1,0 +1,1032 @@
+# %% [markdown]
+# # Lesson 3: The loss falls, but the layers never train
+#
+# ## The symptom
+#
+# You want to try your network at several depths, so you replace `self.fc1`, `self.fc2` and
+# `self.fc3` with a list of layers and a loop. It runs, and the loss falls. But it stalls higher
+# than it used to, and when you load the saved model the next morning, its predictions are
+# nonsense.
+#
+# A colleague glances at the code and says, "Never keep PyTorch things in a plain list." Yet their
+# own reinforcement learning code collects its losses in a plain list, and it trains perfectly
+# well. This lesson is about why one list is a bug and the other is not.
+#
+# By the end you will be able to:
+#
+# - say what a module has registered, and what goes wrong with everything else;
+# - choose the right home for a layer, a trainable tensor and a constant;
+# - turn a list of losses into one loss without cutting its gradients;
+# - write a test that catches an unregistered layer in any model.
+#
+# Allow about 75 minutes. To check an answer, run its cell and then the cell under it; hints fold
+# out of a check that does not pass. Hidden tests try other inputs when your work is marked, but
+# ask for nothing beyond what the exercise states.
+
+# %% setup=true
+import torch
+from torch import nn
+from torch.distributions import Categorical
+from torch.nn.modules.module import register_module_forward_hook
+
+import torchclinic as clinic
+from support import lesson
+
+# %% [markdown]
+# ## Predict, then run
+#
+# This network has three hidden layers in a list, and a head. `train` is the usual loop: it hands
+# `model.parameters()` to Adam and takes 200 steps. Before you run the next two cells, choose one:
+#
+# - **A.** PyTorch raises an error.
+# - **B.** It runs, but the loss stays where it started.
+# - **C.** The loss falls, but the hidden layers get no gradients.
+# - **D.** The loss falls and the hidden layers get gradients, but they do not change.
+
+
+# %%
+class Regressor(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.hidden = [nn.Linear(2, 16), nn.Linear(16, 16), nn.Linear(16, 16)]
+        self.head = nn.Linear(16, 1)
+
+    def forward(self, x):
+        for layer in self.hidden:
+            x = torch.tanh(layer(x))
+        return self.head(x)
+
+
+# %%
+from support.fixtures import train, wavy_data
+
+torch.manual_seed(0)
+x, y = wavy_data()
+model = Regressor()
+before = clinic.views.weights(model)
+history = train(model, x, y)
+
+first = model.hidden[0].weight
+moved = (first - before["hidden[0].weight"]).abs().max()
+
+print(f"loss: {history[0]:.2f} at the start, {history[-1]:.2f} at the end")
+print(f"first hidden layer: gradient of size {first.grad.norm():.1f}, weights moved by {moved}")
+assert history[-1] < history[0] / 4 and first.grad.norm() > 0 and moved == 0
+
+# %% [markdown]
+# The answer is **D**. The two things that you would check first both look healthy: the loss went
+# down, and the layer has a gradient. Yet its weights have not moved at all. The head did the
+# learning alone, by making the best of three layers of random features.
+#
+# ## Look inside
+#
+# Here is everything that the model holds, and how far each layer moved in training.
+
+# %%
+clinic.views.module_tree(model, before)
+
+# %% [markdown]
+# ### A module knows only what it was assigned
+#
+# When you write `self.name = value`, `nn.Module` looks at the type of the value. If it is a module
+# or an `nn.Parameter`, it goes into a table of the module's own: it is *registered*. Anything else
+# becomes an ordinary Python attribute, and nobody looks inside it. A list of layers is a list.
+#
+# The registered modules form the **module tree**. `parameters()` walks that tree, and so does
+# `print`.
+
+# %%
+print(model)
+names = [name for name, _ in model.named_parameters()]
+print(names)
+assert names == ["head.weight", "head.bias"]
+
+# %% [markdown]
+# ### So where did the gradients come from?
+#
+# From a second record, which has nothing to do with the first. Every operation on a tensor that
+# requires a gradient notes its inputs in its result's `grad_fn`. These notes form the **autograd
+# graph**, and `backward()` follows them from the loss to every weight that took part. Autograd
+# never asks which module a weight belongs to.
+
+# %%
+from support.figures import two_records
+
+two_records(model, nn.functional.mse_loss(model(x), y))
+
+# %% [markdown]
+# A weight trains only if it is reached **from both sides**: the graph gives it a gradient, and the
+# tree gets it to the optimizer, which applies that gradient. The hidden layers are reached from
+# the right alone. Even `zero_grad()` misses them, so the healthy gradient that you saw was 200
+# gradients piled up.
+#
+# Had the head been in the list too, you would have been lucky: Adam would have stopped you with
+# `optimizer got an empty parameter list`. One registered layer is enough to keep the bug quiet.
+#
+# ### Training is not the only casualty
+#
+# `state_dict()` walks the same tree. Here is the next morning's nonsense:
+
+# %%
+torch.manual_seed(1)
+restored = Regressor()
+print(restored.load_state_dict(model.state_dict()))
+
+restored_loss = nn.functional.mse_loss(restored(x), y).item()
+print(f"loss: {history[-1]:.2f} when saved, {restored_loss:.2f} when loaded")
+assert restored_loss > 4 * history[-1]
+
+# %% [markdown]
+# All the keys matched, because neither model knows that it has hidden layers. The trained head now
+# sits on three *new* random layers. A script that always sets the same seed can hide even this, by
+# drawing the same layers again.
+#
+# `.to()` walks the tree too, and this failure at least is loud. A move to a GPU leaves the same
+# layers behind.
+
+# %%
+with clinic.raises(RuntimeError, match="same dtype"):
+    Regressor().to(torch.float64)(x.double())
+
+# %% [markdown]
+# You could hand the hidden layers to the optimizer yourself, and they would train, but they would
+# still not be saved or moved. The real repair is to put them in the tree. For that, `torch.nn` has
+# containers that are themselves modules, and register whatever you put in them:
+#
+# | Container | Holds | You use it by |
+# |---|---|---|
+# | `nn.Sequential` | modules | calling it, which runs them in order |
+# | `nn.ModuleList` | modules | looping or indexing; it cannot be called |
+# | `nn.ModuleDict` | modules | looking up a string; it cannot be called |
+# | `nn.ParameterList`, `nn.ParameterDict` | parameters | looping, indexing or looking up |
+#
+# `self.add_module(name, layer)` registers a single layer under a name that you compute.
+#
+# ## Exercises
+#
+# In the first four exercises, any real registration is right. The checks watch what your model
+# does, and do not mind which container you choose or what you call it.
+#
+# ### Exercise 1: Register the hidden layers
+#
+# *(5 points, about 5 minutes)*
+#
+# Repair `DeepMLP(in_features, width, depth, out_features)`, for any sizes and any `depth` of 1 or
+# more.
+#
+# - It stays the same network: `depth` separate `nn.Linear` layers with `width` outputs, each
+#   followed by `tanh`, and then a linear head.
+# - Every layer is registered once the model is built, so that it is trained through
+#   `parameters()`, saved by `state_dict()` and converted by `.to()`.
+
+
+# %% answer="deep_mlp"
+class DeepMLP(nn.Module):
+    def __init__(self, in_features, width, depth, out_features):
+        super().__init__()
+        sizes = [in_features] + [width] * (depth - 1)
+        ### BEGIN SOLUTION
+        self.hidden = nn.ModuleList(nn.Linear(size, width) for size in sizes)
+        ### END SOLUTION
+        ### BEGIN STARTER
+        # self.hidden = [nn.Linear(size, width) for size in sizes]
+        ### END STARTER
+        self.head = nn.Linear(width, out_features)
+
+    def forward(self, x):
+        for layer in self.hidden:
+            x = torch.tanh(layer(x))
+        return self.head(x)
+
+
+# %% test="deep_mlp_visible" points=1
+lesson.check("deep_mlp")
+
+
+# %% test="deep_mlp_hidden_depths" points=2
+@lesson.test("deep_mlp", "Every layer trains, at any depth")
+def _(DeepMLP):
+    from support.deep_mlp import examine
+    from support.ownership import require_trains
+
+    for sizes in [(5, 7, 1, 3), (4, 4, 2, 4), (2, 9, 6, 1), (6, 10, 12, 5)]:
+        model, x = examine(DeepMLP, *sizes)
+        require_trains(model, (x,))
+
+
+# %% test="deep_mlp_hidden_saving" points=2
+@lesson.test("deep_mlp", "Every layer is saved and converted")
+def _(DeepMLP):
+    from support import ownership
+    from support.deep_mlp import examine
+
+    sizes = (7, 5, 4, 3)
+    model, x = examine(DeepMLP, *sizes)
+    ownership.require_converts(model, (x,))
+    model, x = examine(DeepMLP, *sizes)
+    ownership.require_trains(model, (x,))
+    ownership.require_saved(model, ownership.build(DeepMLP, *sizes), (x,))
+
+
+# %% [markdown]
+# Now see what the bug cost. This trains your network on the same data, from the same seed. Until
+# you have repaired it, the two curves coincide.
+
+# %% tags=["uses-answer"]
+torch.manual_seed(0)
+repaired_history = train(DeepMLP(2, 16, 3, 1), x, y)
+losses_by_model = {"plain list": history, "your DeepMLP": repaired_history}
+clinic.views.curves(losses_by_model, title="The same network, seed and data", log=True)
+
+# %% [markdown]
+# Without the second curve, nothing about the first would have told you that it was wrong.
+#
+# ### Every link counts, and so does every layer
+#
+# A layer is registered only if there is a path to it from the model on which *every* step is a
+# module. One plain list, tuple or dict on the way hides everything beneath it.
+#
+# It is tempting to think that a layer without weights has nothing to lose. But `eval()` and
+# `train()` are walks of the tree as well:
+
+# %%
+holder = nn.Module()
+holder.near = nn.Dropout(0.5)
+holder.far = {"block": nn.Sequential(nn.Dropout(0.5))}
+holder.eval()
+
+torch.manual_seed(0)
+near, far = holder.near(torch.ones(8)), holder.far["block"](torch.ones(8))
+print("registered:   ", near)
+print("behind a dict:", far)
+assert near.all() and not far.all()
+
+# %% [markdown]
+# The second dropout is inside a proper container, but that container is inside a plain dict. It
+# never heard `eval()`, and would go on dropping half of its inputs in production.
+#
+# ### Exercise 2: One head for each task
+#
+# *(5 points, about 8 minutes)*
+#
+# `MultiTaskNet(in_features, width, tasks)` has one shared trunk, and a separate head for each
+# task. `tasks` maps each task's name to its number of outputs, as in `{"colour": 3, "age": 1}`.
+# Names are ordinary words that clash with no attribute of a module. Repair the class.
+#
+# - `model(x, name)` computes what it does now, with the same layers.
+# - Every head is trained, saved and converted with the model.
+# - `model.eval()` turns every head's dropout off, and `model.train()` turns it back on.
+# - All of this also holds for a head that is added later with `model.add_task(name, outputs)`.
+
+
+# %% answer="task_heads"
+class MultiTaskNet(nn.Module):
+    def __init__(self, in_features, width, tasks):
+        super().__init__()
+        self.width = width
+        self.trunk = nn.Linear(in_features, width)
+        ### BEGIN SOLUTION
+        self.heads = nn.ModuleDict()
+        ### END SOLUTION
+        ### BEGIN STARTER
+        # self.heads = {}
+        ### END STARTER
+        for name, outputs in tasks.items():
+            self.add_task(name, outputs)
+
+    def add_task(self, name, outputs):
+        width = self.width
+        layers = [nn.Linear(width, width), nn.Tanh(), nn.Dropout(0.5), nn.Linear(width, outputs)]
+        ### BEGIN SOLUTION
+        self.heads[name] = nn.ModuleList(layers)
+        ### END SOLUTION
+        ### BEGIN STARTER
+        # self.heads[name] = layers
+        ### END STARTER
+
+    def forward(self, x, name):
+        x = torch.tanh(self.trunk(x))
+        for layer in self.heads[name]:
+            x = layer(x)
+        return x
+
+
+# %% test="task_heads_visible" points=1
+lesson.check("task_heads")
+
+
+# %% test="task_heads_hidden_tasks" points=2
+@lesson.test("task_heads", "Other tasks' heads are trained, saved and converted")
+def _(MultiTaskNet):
+    from support import ownership
+    from support.task_heads import build, examine, require_dropout
+
+    for tasks in [{"price": 1}, {"mood": 2, "species": 5, "breed": 2}]:
+        for name in tasks:
+            model = build(MultiTaskNet, 7, 20, tasks)
+            x = examine(model, 7, 20, tasks)
+            require_dropout(model, x, name)
+            ownership.require_trains(model, (x, name))
+            ownership.require_saved(model, build(MultiTaskNet, 7, 20, tasks), (x, name))
+            ownership.require_converts(build(MultiTaskNet, 7, 20, tasks), (x, name))
+
+
+# %% test="task_heads_hidden_added" points=2
+@lesson.test("task_heads", "A head from a later `add_task` is registered like the others")
+def _(MultiTaskNet):
+    from support import ownership
+    from support.task_heads import add_task, build, examine, require_dropout
+
+    def grown():
+        model = build(MultiTaskNet, 5, 24, {"mood": 2})
+        add_task(model, "price", 1)
+        add_task(model, "breed", 2)
+        return model
+
+    model = grown()
+    x = examine(model, 5, 24, {"mood": 2, "price": 1, "breed": 2})
+    require_dropout(model, x, "price")
+    ownership.require_trains(model, (x, "price"))
+    ownership.require_saved(model, grown(), (x, "price"))
+    ownership.require_converts(grown(), (x, "breed"))
+
+
+# %% [markdown]
+# ### Tensors have to be registered too
+#
+# A tensor on a module is one of three kinds, and you choose which by how you assign it.
+#
+# | Kind | Made with | In `parameters()` | In `state_dict()` | Follows `.to()` |
+# |---|---|---|---|---|
+# | Parameter | `self.a = nn.Parameter(t)` | yes | yes | yes |
+# | Buffer | `self.register_buffer("b", t)` | no | yes | yes |
+# | Plain tensor | `self.c = t` | no | no | no |
+#
+# Batch norm has the first two: its scale is learnt, so that is a parameter, while its running mean
+# is measured, so that is a buffer. Two of the four tensors below look trainable and are not. Which?
+
+# %%
+holder = nn.Module()
+holder.a = nn.Parameter(torch.ones(2))
+holder.register_buffer("b", torch.ones(2))
+holder.c = torch.ones(2, requires_grad=True)
+holder.d = nn.Parameter(torch.ones(2)) * 0.5
+holder.to(torch.float64)
+
+trained, saved = dict(holder.named_parameters()), holder.state_dict()
+for name in "abcd":
+    dtype = getattr(holder, name).dtype
+    print(f"{name}:  trained {name in trained!s:5}  saved {name in saved!s:5}  {dtype}")
+assert list(trained) == ["a"] and list(saved) == ["a", "b"]
+assert holder.b.dtype == torch.float64 and holder.c.dtype == holder.d.dtype == torch.float32
+
+# %% [markdown]
+# `c` asks autograd for a gradient, but that is the other record: it does nothing to the tree. `d`
+# began as a parameter, but what was assigned is the result of a multiplication, and results are
+# plain tensors. `nn.Parameter(t).to("cuda")` falls into the same trap whenever it really moves.
+#
+# ### Exercise 3: Parameter, buffer or neither
+#
+# *(5 points, about 10 minutes)*
+#
+# `ScaledNet(mean, depth)` subtracts the training data's `mean`, a vector of length `width`. Then
+# each of its `depth` layers adds a correction, multiplied by that layer's scale. Give each of its
+# tensors the right home, and keep what it computes.
+#
+# - **The scales** are learnt. Each layer has `width` numbers of its own, which start at 0.1 and
+#   are among the model's parameters.
+# - **The mean** is never trained, but it follows `.to()` and is saved: a model built with another
+#   mean gives the same outputs as yours, once it has loaded your `state_dict()`.
+# - **`model.last_output`** holds the latest output, for plotting. It is not in the `state_dict()`.
+
+
+# %% answer="layer_scales"
+class ScaledNet(nn.Module):
+    def __init__(self, mean, depth):
+        super().__init__()
+        width = len(mean)
+        self.layers = nn.Sequential(*[nn.Linear(width, width) for _ in range(depth)])
+        ### BEGIN SOLUTION
+        self.scales = nn.ParameterList(
+            nn.Parameter(torch.full((width,), 0.1)) for _ in range(depth)
+        )
+        self.register_buffer("mean", mean.clone())
+        ### END SOLUTION
+        ### BEGIN STARTER
+        # self.scales = [torch.full((width,), 0.1, requires_grad=True) for _ in range(depth)]
+        # self.mean = mean.clone()
+        ### END STARTER
+        self.last_output = None
+
+    def forward(self, x):
+        x = x - self.mean
+        for layer, scale in zip(self.layers, self.scales, strict=True):
+            x = x + scale * torch.tanh(layer(x))
+        self.last_output = x.detach()
+        return x
+
+
+# %% test="layer_scales_visible" points=1
+lesson.check("layer_scales")
+
+
+# %% test="layer_scales_hidden_training" points=2
+@lesson.test("layer_scales", "Training moves each layer's own scale, and never the mean")
+def _(ScaledNet):
+    import torch
+
+    from support.layer_scales import examine
+    from support.tracing import trace
+    from torchclinic import device
+    from torchclinic.checks import Wrong, diagnose, is_close
+
+    for mean, depth in [([1.5, -2.0], 1), ([0.3, 4.0, -1.0, 2.0, -3.0, 0.7], 5)]:
+        model, x = examine(ScaledNet, mean, depth)
+        x, centre = x.to(device()), torch.tensor(mean).to(device())
+        found = trace(model.to(device()), x.clone())
+        scales = torch.full((depth, len(mean)), 0.1).to(device()).requires_grad_()
+
+        def network(scales, x=x, centre=centre, layers=found.linears):
+            x = x - centre
+            for layer, scale in zip(layers, scales, strict=True):
+                x = x + scale * torch.tanh(layer(x))
+            return x
+
+        [slope] = torch.autograd.grad(network(scales).square().mean(), scales)
+        with diagnose(Wrong("step_fails", "A training step on your model raised an error.")):
+            found.output.square().mean().backward()
+            torch.optim.SGD(model.parameters(), lr=0.5).step()
+        if not is_close(trace(model, x.clone()).output, network(scales - 0.5 * slope), atol=1e-4):
+            raise Wrong(
+                "trains_differently",
+                "After one step of SGD, your model differs from one in which each layer's scale "
+                "followed its own gradient and the mean stayed put.",
+                "Does each layer read its own scale, straight from a parameter?",
+            )
+
+
+# %% test="layer_scales_hidden_checkpoint" points=2
+@lesson.test("layer_scales", "A checkpoint holds the scales and the mean, but not the last output")
+def _(ScaledNet):
+    import torch
+
+    from support import layer_scales, ownership
+
+    mean = [-4.0, 0.25, 1.0, 6.0, -0.5]
+    layer_scales.require_mean_kept(ScaledNet, mean, 2)
+    model, x = layer_scales.examine(ScaledNet, mean, 2)
+    for rows in (1, 9):
+        layer_scales.require_last_output(model, torch.randn(rows, 5))
+    ownership.require_trains(model, (x,))
+    ownership.require_saved(model, ownership.build(ScaledNet, torch.ones(5), 2), (x,))
+
+
+# %% [markdown]
+# ### Registered, but only one of them
+#
+# A proper container does not save you from every slip with a list. Multiplying a list repeats the
+# *references* in it, and makes no new objects.
+
+# %%
+stack = nn.Sequential(*[nn.Linear(4, 4)] * 3)
+
+keys, parameters = len(stack.state_dict()), len(list(stack.parameters()))
+print(f"{len(stack)} layers, {keys} keys in the state dict, {parameters} parameters")
+assert (len(stack), keys, parameters) == (3, 6, 2) and stack[0] is stack[2]
+clinic.views.module_tree(stack)
+
+# %% [markdown]
+# The length and the checkpoint both claim three layers. Only `parameters()`, which skips repeats,
+# admits that there is one weight and one bias. This network trains without complaint, with a third
+# of the weights that you meant it to have. Sharing a layer is a real technique, called weight
+# tying, so PyTorch cannot warn you.
+#
+# ### Exercise 4: Blocks of their own
+#
+# *(5 points, about 5 minutes)*
+#
+# Repair `make_tower(width, depth)`, for any `width` and any `depth` of 1 or more.
+#
+# - It returns a module that runs `depth` blocks in turn, all registered. A block is
+#   `nn.Linear(width, width)`, then `nn.BatchNorm1d(width)`, then ReLU.
+# - No two blocks share any weights or running statistics.
+# - Each linear layer starts from its own random weights, not from a copy of another's.
+
+
+# %% answer="separate_blocks"
+def make_tower(width, depth):
+    ### BEGIN SOLUTION
+    def make_block():
+        return nn.Sequential(nn.Linear(width, width), nn.BatchNorm1d(width), nn.ReLU())
+
+    return nn.Sequential(*[make_block() for _ in range(depth)])
+    ### END SOLUTION
+    ### BEGIN STARTER
+    # block = nn.Sequential(nn.Linear(width, width), nn.BatchNorm1d(width), nn.ReLU())
+    # return nn.Sequential(*[block] * depth)
+    ### END STARTER
+
+
+# %% test="separate_blocks_visible" points=1
+lesson.check("separate_blocks")
+
+
+# %% test="separate_blocks_hidden_sizes" points=4
+@lesson.test("separate_blocks", "Towers of other sizes have separate blocks too")
+def _(make_tower):
+    from support import ownership
+    from support.separate_blocks import examine, require_own_start
+
+    for width, depth in [(5, 1), (9, 2), (12, 7)]:
+        tower, x, found = examine(make_tower, width, depth)
+        require_own_start(found)
+        ownership.require_trains(tower, (x,))
+        ownership.require_saved(tower, ownership.build(make_tower, width, depth), (x,))
+
+
+# %% [markdown]
+# ### The list that is not a bug
+#
+# Now for your colleague's code. It trains a *policy*, a model that gives each possible action a
+# probability, by a method called REINFORCE. You draw an action, see what reward it earns, and take
+# `-log_prob * reward` as its loss. Making that smaller makes a rewarded action more likely.
+#
+# The losses of several actions are collected in a plain list. After four exercises you may itch to
+# repair that, so try:
+
+# %%
+from support.fixtures import Policy
+
+policy = Policy([0.0, 0.0, 0.0])  # one trainable logit for each of three actions
+choice = Categorical(logits=policy())
+
+collected = []
+for action, reward in [(2, 1.0), (0, 0.2)]:
+    collected.append(-choice.log_prob(torch.tensor(action)) * reward)
+
+with clinic.raises(TypeError, match="not a Module subclass"):
+    nn.ModuleList(collected)
+
+# %% [markdown]
+# PyTorch refuses, and it is right. A loss is not a part of the model, to be trained, saved or
+# moved. It is a *result*, and all that it needs is its place in the autograd graph. It carries that
+# with it, in `grad_fn`, whatever you keep it in.
+#
+# What can hurt a loss is copying its number into a new tensor and leaving its history behind. Here
+# are three ways to get at the first loss, all with the same value:
+
+# %%
+routes = {
+    "plain list": collected[0],
+    "torch.tensor": torch.tensor(collected[0].item(), requires_grad=True),
+    "nn.ParameterList": nn.ParameterList(collected)[0],
+}
+for route, loss in routes.items():
+    policy.zero_grad()
+    loss.backward()
+    print(f"{route:17} loss {loss.item():.3f}   policy's gradient: {policy.logits.grad}")
+    assert (policy.logits.grad is not None) == (route == "plain list")
+
+# %% [markdown]
+# Only the plain list delivers. Its gradient is negative for action 2, so a step downhill raises
+# that action's logit. The other two **cut the graph**: each makes a new tensor with no past, so
+# `backward()` runs without an error and stops right there.
+#
+# This is the first bug in a mirror. The hidden layers were in the graph and not in the tree. This
+# policy is in the tree and, after the cut, not in the graph. Either way, nothing trains.
+#
+# ### Exercise 5: A loss from a list
+#
+# *(5 points, about 10 minutes)*
+#
+# In practice each action is weighted by its *advantage*: how much better than expected it turned
+# out, which may be negative. Write `policy_loss(log_probs, advantages)`.
+#
+# - `log_probs` is a non-empty list of tensors. Each has shape `()` or `(1,)`, depending on whether
+#   the policy's input had a batch axis, and one list may mix the two.
+# - `advantages` is a list of as many floats.
+# - Return minus the sum of their products, as a 0-dim tensor (shape `()`).
+# - Gradients reach every log-probability through it.
+#
+# For log-probabilities of −0.5 and −1.0, with advantages of 4.0 and −1.0, the loss is 1.0.
+
+
+# %% answer="policy_loss"
+def policy_loss(log_probs, advantages):
+    ### BEGIN SOLUTION
+    pairs = zip(log_probs, advantages, strict=True)
+    terms = [log_prob.reshape(()) * advantage for log_prob, advantage in pairs]
+    return -torch.stack(terms).sum()
+    ### END SOLUTION
+
+
+# %% test="policy_loss_visible" points=1
+lesson.check("policy_loss")
+
+
+# %% test="policy_loss_hidden_lists" points=2
+@lesson.test("policy_loss", "Lists of any length and any mixture of shapes give the right loss")
+def _(policy_loss):
+    from support.policy_loss import judge, leaves
+
+    judge(policy_loss, leaves(-0.75), [2.0], expected=1.5)
+    judge(policy_loss, leaves([-0.75]), [-0.5], expected=-0.375)
+    judge(policy_loss, leaves([-1.0], [-2.0], [-0.5]), [0.25, -1.5, 3.0], expected=-1.25)
+    judge(policy_loss, leaves([-0.1], -0.7), [-0.3, -1.9], expected=-1.36)
+    judge(policy_loss, leaves(-0.1, [-0.7]), [0.3, 0.3], expected=0.24)
+    # A continuous action's log-density may be positive, and a rare action's is far below zero.
+    judge(policy_loss, leaves(1.25, [-150.0], 0.0), [2.0, 0.5, 250.0], expected=72.5)
+    values = [[-n / 64] if n % 3 else -n / 64 for n in range(1, 201)]
+    judge(policy_loss, leaves(*values), [0.5, -0.25] * 100, expected=38.671875)
+
+
+# %% test="policy_loss_hidden_gradients" points=2
+@lesson.test("policy_loss", "Gradients reach every log-probability, and the policy behind them")
+def _(policy_loss):
+    import torch
+
+    from support.policy_loss import call, gradients, judge, leaves
+    from torchclinic.checks import Wrong, is_close
+
+    judge(policy_loss, leaves([-2.0], -1.0, [-0.5], -4.0), [1.5, 0.0, -2.0, 0.25], expected=3.0)
+    judge(policy_loss, leaves(-1.0, [-3.0]), [0.0, 0.0], expected=0.0)
+
+    logits = torch.tensor([0.1, 0.2, 0.3, 0.4]).log().requires_grad_()
+    table = logits.log_softmax(0)
+    repeated = table[3]
+    loss = call(policy_loss, [repeated, table[0:1], repeated, table[1]], [1.0, -2.0, 0.5, 3.0])
+    [slope] = gradients(loss, [logits])
+    # Each action adds its advantage times (probabilities - one_hot(action)).
+    expected = [2.25, -2.5, 0.75, -0.5]
+    if not is_close(slope, expected):
+        raise Wrong(
+            "wrong_gradient",
+            f"Through your loss, a policy's logits got the gradient "
+            f"{[round(value, 3) for value in slope.tolist()]}. It should be {expected}.",
+            "One action was taken twice. Does every entry of the list count, with its own "
+            "advantage?",
+        )
+
+
+# %% [markdown]
+# ### A graph is good for one backward pass
+#
+# The module tree lasts as long as the model. The graph is recorded anew by every forward pass, and
+# `backward()` frees the values saved in it as it goes. You have already sent the first of the
+# collected losses backward, so:
+
+# %%
+with clinic.raises(RuntimeError, match="second time"):
+    collected[0].backward()
+
+# %% [markdown]
+# The message suggests `retain_graph=True`. That is for when you really want two backward passes
+# through one forward pass. In a training loop, this error nearly always means that something from
+# an earlier step has found its way into this step's loss.
+#
+# ### Exercise 6: Teach a policy to play a bandit
+#
+# *(5 points, about 12 minutes)*
+#
+# A *bandit* is a slot machine with several arms, some of which pay better than others. The loop
+# below should learn which to pull. It runs without an error and learns nothing. It has three
+# faults, and the first hides the other two.
+#
+# `policy` is a module, and `policy()` returns one logit for each arm. `pull(arm)` takes an int and
+# returns the reward as a float. Everything is on the CPU, and nothing need be returned. Repair
+# `reinforce` so that it makes `updates` updates, and in each of them:
+#
+# - draws `batch_size` arms at random from the current policy, and pulls each of them once;
+# - takes as its loss the sum of `-log_prob * reward` over those pulls, with the rewards just as
+#   they come;
+# - takes one step of the given `optimizer`, on the gradient of that loss and nothing else.
+#
+# You cannot be unlucky. The check notes the arms that your loop happened to draw, and works out
+# what the gradient should be for those.
+
+
+# %% answer="reinforce"
+def reinforce(policy, optimizer, pull, updates, batch_size):
+    ### BEGIN SOLUTION
+    for _ in range(updates):
+        losses = []
+        for _ in range(batch_size):
+            choice = Categorical(logits=policy())
+            arm = choice.sample()
+            reward = pull(arm.item())
+            losses.append(-choice.log_prob(arm) * reward)
+        optimizer.zero_grad()
+        torch.stack(losses).sum().backward()
+        optimizer.step()
+    ### END SOLUTION
+    ### BEGIN STARTER
+    # losses = []
+    # for _ in range(updates):
+    #     for _ in range(batch_size):
+    #         choice = Categorical(logits=policy())
+    #         arm = choice.sample()
+    #         reward = pull(arm.item())
+    #         losses.append(-choice.log_prob(arm) * reward)
+    #     loss = torch.tensor([term.item() for term in losses], requires_grad=True).sum()
+    #     loss.backward()
+    #     optimizer.step()
+    ### END STARTER
+
+
+# %% test="reinforce_visible" points=1
+lesson.check("reinforce")
+
+
+# %% test="reinforce_hidden_updates" points=2
+@lesson.test("reinforce", "Other policies, optimizers and rewards get the right updates")
+def _(reinforce):
+    import torch
+    from torch import nn
+
+    from support.fixtures import Policy
+    from support.replay import replay
+
+    class Network(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = nn.Sequential(nn.Linear(2, 6), nn.Tanh(), nn.Linear(6, 5))
+
+        def forward(self):
+            return self.layers(torch.tensor([0.5, -1.0]))
+
+    def reward(arm, earlier):
+        return (1.7, -0.9, 0.4, 2.3, -1.4)[arm] * (0.0, 1.0, -0.6)[earlier % 3]
+
+    policy = Network()
+    replay(reinforce, policy, torch.optim.Adam(policy.parameters(), lr=0.02), reward, 5, 7)
+    for updates, batch_size in [(6, 1), (1, 12)]:
+        policy = Policy([0.5, -0.5])
+        optimizer = torch.optim.SGD(policy.parameters(), lr=0.05, momentum=0.9)
+        replay(reinforce, policy, optimizer, reward, updates, batch_size)
+
+
+# %% test="reinforce_hidden_drawing" points=2
+@lesson.test("reinforce", "Arms are drawn at random from the current policy")
+def _(reinforce):
+    import torch
+
+    from support.fixtures import Policy
+    from support.replay import replay
+    from torchclinic.checks import Wrong
+
+    # By Hoeffding's bound, a right loop strays by 0.17 in 600 draws less than once in 10**14 runs.
+    probs = [0.1, 0.6, 0.05, 0.25]
+    policy = Policy(torch.tensor(probs).log().tolist())
+    optimizer = torch.optim.SGD(policy.parameters(), lr=0.0)
+    run = replay(reinforce, policy, optimizer, lambda arm, _: 0.1, 30, 20)
+    shares = [sum(arm == pulled for pulled, _ in run.pulls) / 600 for arm in range(4)]
+    if any(abs(share - prob) > 0.17 for share, prob in zip(shares, probs, strict=True)):
+        raise Wrong(
+            "not_drawn_from_policy",
+            f"A policy with the probabilities {probs} had its arms pulled in the proportions "
+            f"{[round(share, 2) for share in shares]}.",
+            "REINFORCE's gradient is right only for actions drawn from the policy itself.",
+        )
+    # A batch of 20 is all one arm once in 27,000 times, so 30 such batches are no accident.
+    if all(len({arm for arm, _ in update.pulls}) == 1 for update in run.updates):
+        raise Wrong("one_draw", "Every batch pulled a single arm over and over.", "Draw each anew.")
+
+    # One huge reward leaves each other arm a probability of e**-40.
+    policy = Policy([0.0] * 4)
+    optimizer = torch.optim.SGD(policy.parameters(), lr=2.0)
+    run = replay(reinforce, policy, optimizer, lambda _, earlier: 20.0 * (earlier == 0), 4, 8)
+    winner = run.pulls[0][0]
+    if any(arm != winner for arm, _ in run.pulls[8:]):
+        raise Wrong(
+            "stale_policy",
+            f"After one update the policy was certain of arm {winner}, yet others were pulled.",
+            "Are the arms drawn from the policy as it is now, or as it was at the start?",
+        )
+
+
+# %% [markdown]
+# Here is your loop on a bandit whose arms pay at random. Once it is repaired, the best arm takes
+# over, and a plain list of losses is no obstacle to that.
+
+# %% tags=["uses-answer"]
+from support.fixtures import Bandit
+
+torch.manual_seed(0)
+player, bandit = Policy([0.0, 0.0, 0.0]), Bandit([0.2, 0.5, 0.8])
+reinforce(player, torch.optim.SGD(player.parameters(), lr=0.04), bandit.pull, 30, 30)
+title = "Which arms your loop pulled"
+clinic.views.curves(bandit.shares(30), title=title, xlabel="update", ylabel="share of pulls")
+
+# %% [markdown]
+# ### Watching a model run
+#
+# A falling loss does not show that a layer is registered, and neither does a gradient. Nor can you
+# test that "every parameter moved": `model.parameters()` lists only the layers that are fine. A
+# real test needs a source of truth other than the tree, such as what actually runs.
+#
+# A *global forward hook* is a function that PyTorch calls each time any module finishes its
+# forward pass, whoever owns that module. It stays in force until you remove it.
+
+# %%
+shapes = []
+
+
+def note_shape(module, inputs, output):
+    shapes.append(tuple(output.shape))
+
+
+handle = register_module_forward_hook(note_shape)
+model(x)
+handle.remove()
+
+print(shapes)
+assert shapes == [(256, 16)] * 3 + [(256, 1)] * 2
+
+# %% [markdown]
+# The hook saw five calls: the three hidden layers, the head, and last the model itself.
+#
+# ### Exercise 7: Catch the bug in any model
+#
+# *(5 points, about 15 minutes)*
+#
+# This time you write the test, and we run it on sound and broken models. Write
+# `find_unregistered(model, x)`.
+#
+# - Run `model(x)` once, in whichever mode the model is in.
+# - Return a list of the modules that were called in that pass and are not in the model's tree:
+#   the objects themselves, each once, in any order. For a sound model the list is empty.
+# - Every module that is called counts, with weights or without, a block as well as the layers in
+#   it. It may be kept anywhere, or even be made during the pass.
+# - Only look. Register nothing, keep the model's mode, and leave PyTorch's hooks as you found
+#   them. If `model(x)` raises an error, let it through, and still leave no hook behind.
+
+
+# %% answer="catch_unregistered"
+def find_unregistered(model, x):
+    ### BEGIN SOLUTION
+    called = []
+    handle = register_module_forward_hook(lambda module, inputs, output: called.append(module))
+    try:
+        model(x)
+    finally:
+        handle.remove()
+    owned = set(model.modules())
+    return [module for module in dict.fromkeys(called) if module not in owned]
+    ### END SOLUTION
+
+
+# %% test="catch_unregistered_visible" points=1
+lesson.check("catch_unregistered")
+
+
+# %% test="catch_unregistered_hidden_models" points=2
+@lesson.test("catch_unregistered", "Whatever runs is judged, wherever it is kept")
+def _(find_unregistered):
+    from torch import nn
+
+    from support.catch_unregistered import judge
+    from support.suspects import Suspect, linear
+
+    def expect(model, strays, case, diagnosis="missed", why="What ran, and what is owned?"):
+        judge(find_unregistered, model, strays, case, (diagnosis, why))
+
+    unseen = "missed_unreachable", "No search of attributes finds that one. Watch what runs."
+    lost, head = linear(), linear()
+    expect(Suspect([lost, head], head=head), [lost], "reaches a layer through a closure", *unseen)
+
+    inner = Suspect([lost], table={"a": [(lost,)]})
+    body = nn.Sequential(linear(), inner)
+    expect(Suspect([body], body=body), [lost], "has a child that keeps a layer in nested lists")
+    expect(Suspect([lost, lost], layers=[lost]), [lost], "runs its one, unregistered, layer twice")
+    expect(Suspect([head], head=head, spare=[lost]), [], "has a spare layer that it never runs")
+    expect(Suspect([head, head], a=head, b=head, idle=lost), [], "ties one layer and skips another")
+
+    block = nn.Sequential(linear(), nn.Tanh())
+    why = "A block is a module too, and so is each layer in it."
+    model = Suspect([block, head], blocks=[block], head=head)
+    expect(model, [block, *block], "keeps a whole block in a list", "missed_block", why)
+    wrapper = nn.Sequential(head)
+    model = Suspect([wrapper], head=head, wrapped=[wrapper])
+    expect(model, [wrapper], "runs its own head in an unregistered block", "missed_block", why)
+
+    made = []
+
+    def fresh_dropout(x):
+        made.append(nn.Dropout())
+        return made[-1](x)
+
+    expect(Suspect([fresh_dropout, head], head=head), made, "makes a dropout in `forward`", *unseen)
+
+
+# %% test="catch_unregistered_hidden_tidiness" points=2
+@lesson.test("catch_unregistered", "The model runs as it comes, and is left as it was found")
+def _(find_unregistered):
+    from torch.nn.modules.module import register_module_forward_hook
+
+    from support.catch_unregistered import batch, judge
+    from support.suspects import Suspect, left_as_found, linear
+    from torchclinic.checks import Wrong
+
+    extra, head = linear(), linear()
+    model = Suspect([lambda x: extra(x) if head.training else x, head], head=head, aux=[extra])
+    missed = "other_mode", "That layer runs only in training. Do you change the mode first?"
+    case = "has an unregistered layer that runs only in training, and is in {} mode"
+    judge(find_unregistered, model, [extra], case.format("training"), missed)
+    model.runs = 0
+    with register_module_forward_hook(lambda *_: None):
+        judge(find_unregistered, model.eval(), [], case.format("evaluation"))
+
+    class Broken(RuntimeError):
+        pass
+
+    def fail(x):
+        raise Broken("this model's forward pass fails")
+
+    model = Suspect([extra, fail], layers=[extra])
+    with left_as_found(model):
+        try:
+            find_unregistered(model, batch())
+        except Broken:
+            return
+    raise Wrong(
+        "error_swallowed",
+        "The model's forward pass raised an error, and your function returned as if it had not.",
+        "Layers after the error never ran, so that report could call a broken model sound.",
+    )
+
+
+# %% [markdown]
+# That function is worth keeping. One line in a project's tests,
+# `assert not find_unregistered(model, x)`, would have caught the bugs of exercises 1 and 2 before
+# any training. It watches modules, so a stray tensor or a repeated block still needs your eye.
+#
+# ## Explain it
+#
+# *(5 points, about 5 minutes)*
+#
+# A teammate's model keeps its layers in a plain list, and its training loop keeps its losses in
+# another. They write: "Both lists must be fine. The loss goes down, and I checked that every layer
+# has a gradient."
+#
+# Reply in about 150 words. Say which list is the bug and why the other is not, explain both of
+# their observations, and propose a check that would settle the matter.
+
+# %% [markdown] answer="explain" points=5
+# ### BEGIN SOLUTION
+# The list of layers is the bug. A module registers only the modules and parameters that are
+# assigned to it, and does not look inside a list. So those layers are missing from `parameters()`
+# and the optimizer never updates them; `state_dict()`, `.to()` and `eval()` miss them too.
+#
+# They have gradients because autograd does not use the module tree. It records the operations that
+# ran, and `backward()` follows that record to every weight involved. For the same reason the list
+# of losses is fine: each loss carries its own `grad_fn`, and is a result, with nothing to train or
+# save. The loss falls because some layer that is registered, such as the head, learns to use the
+# others' fixed random features.
+#
+# To settle it, copy one of those layers' weights, take a step, and see whether they changed. Then
+# put the layers in an `nn.ModuleList`, and leave the losses alone.
+#
+# **Rubric**, one point each:
+#
+# 1. The layers in the list are not registered, so they are not in `parameters()` and the optimizer
+#    never updates them.
+# 2. They get gradients because autograd follows the operations that ran, not the module tree.
+# 3. The loss falls because a registered part of the model still trains.
+# 4. The list of losses is fine because each loss keeps its graph, and needs no registering.
+# 5. A check that tells the cases apart: those layers' weights before and after a step, the layers
+#    used against `named_parameters()` or `modules()`, or a checkpoint loaded into a differently
+#    initialised model. No point for looking at the loss, at gradients, or only at whether the
+#    tensors in `model.parameters()` moved.
+# ### END SOLUTION
+
+# %% [markdown]
+# ## Take away
+#
+# PyTorch keeps two records. The **module tree** says what a model owns, and is built by
+# assignment. The **autograd graph** says how a result was computed, and is built by running. A
+# weight has to be in both to train; a loss needs only the graph.
+#
+# | Symptom | Cause | Fix |
+# |---|---|---|
+# | Layers have gradients but never move | A plain list or dict | Torch's containers throughout |
+# | All keys match, but the outputs differ | Unregistered, so not saved | Register, retrain, save |
+# | A dtype or device error after `.to()` | Unregistered, so not moved | Register it |
+# | Outputs vary after `eval()` | An unregistered dropout | Register weightless layers too |
+# | A tensor with a gradient never changes | It is a plain tensor | Make it a parameter |
+# | Fewer parameters than you expected | One layer under several names | Construct each one |
+# | `.grad` is `None` after `backward()` | The graph was cut | Stay with torch operations |
+# | "Backward through the graph a second time" | Old losses in the list | A new list for each step |
+#
+# In PyTorch's documentation:
+#
+# - [Modules](https://docs.pytorch.org/docs/stable/notes/modules.html), on registration,
+#   parameters and buffers
+# - [`nn.ModuleList`](https://docs.pytorch.org/docs/stable/generated/torch.nn.ModuleList.html) and
+#   [`nn.ModuleDict`](https://docs.pytorch.org/docs/stable/generated/torch.nn.ModuleDict.html)
+# - [Autograd mechanics](https://docs.pytorch.org/docs/stable/notes/autograd.html), on how the graph
+#   is recorded
+# - [Probability distributions](https://docs.pytorch.org/docs/stable/distributions.html), which
+#   begins with REINFORCE
+
+# %%
+lesson.progress()

@@ -1,0 +1,195 @@
+"""Model-written answers to `catch_unregistered`, right and wrong, that test its tests."""
+
+# %%
+import torch
+from torch import nn
+from torch.nn.modules.module import register_module_forward_hook
+
+
+# %% right="pre_hook_without_gradients"
+def find_unregistered(model, x):
+    from torch.nn.modules.module import register_module_forward_pre_hook
+
+    owned, strays = {id(module) for _, module in model.named_modules()}, {}
+
+    def note(module, inputs):
+        if id(module) not in owned:
+            strays[id(module)] = module
+
+    with torch.no_grad(), register_module_forward_pre_hook(note):
+        model.forward(x)
+    return list(strays.values())[::-1]
+
+
+# %% right="hook_with_options"
+def find_unregistered(model, x):
+    called = set()
+    handle = register_module_forward_hook(
+        lambda module, *_: called.add(module), with_kwargs=True, always_call=True
+    )
+    try:
+        print(model(x).shape)
+    finally:
+        handle.remove()
+    return called.difference(model.modules())
+
+
+# %% right="wraps_call"
+def find_unregistered(model, x):
+    from unittest import mock
+
+    called, original = [], nn.Module.__call__
+
+    def spy(module, *args, **kwargs):
+        called.append(module)
+        return original(module, *args, **kwargs)
+
+    with mock.patch.object(nn.Module, "__call__", spy):
+        model(x)
+    return list(set(called) - set(model.modules()))
+
+
+# %% wrong="looks_for_missing_gradients" diagnosis="missed"
+def find_unregistered(model, x):
+    model(x).sum().backward()
+    return [m for m in model.modules() if any(p.grad is None for p in m.parameters(False))]
+
+
+# %% wrong="children_only" diagnosis="false_alarm"
+def find_unregistered(model, x):
+    called = []
+    with register_module_forward_hook(lambda module, *_: called.append(module)):
+        model(x)
+    return list(set(called) - {model, *model.children()})
+
+
+# %% wrong="compares_parameters" diagnosis="missed_weightless"
+def find_unregistered(model, x):
+    called = []
+    with register_module_forward_hook(lambda module, *_: called.append(module)):
+        model(x)
+    owned = set(model.parameters())
+    return [module for module in set(called) if not set(module.parameters()) <= owned]
+
+
+# %% wrong="returns_names" diagnosis="wrong_type"
+def find_unregistered(model, x):
+    called = []
+    with register_module_forward_hook(lambda module, *_: called.append(module)):
+        model(x)
+    return [str(module) for module in set(called) - set(model.modules())]
+
+
+# %% wrong="blames_every_list" diagnosis="false_alarm"
+def find_unregistered(model, x):
+    held = [
+        v.values() if isinstance(v, dict) else v
+        for k, v in vars(model).items()
+        if isinstance(v, list | dict) and not k.startswith("_")
+    ]
+    return [item for items in held for item in items if isinstance(item, nn.Module)]
+
+
+# %% wrong="never_removes_the_hook" diagnosis="hook_left"
+def find_unregistered(model, x):
+    called = []
+    register_module_forward_hook(lambda module, *_: called.append(module))
+    model(x)
+    return list(set(called) - set(model.modules()))
+
+
+# %% wrong="calls_eval" diagnosis="mode_changed"
+def find_unregistered(model, x):
+    called = []
+    with register_module_forward_hook(lambda module, *_: called.append(module)):
+        model.eval()(x)
+    return list(set(called) - set(model.modules()))
+
+
+# %% wrong="repairs_the_model" diagnosis="model_changed"
+def find_unregistered(model, x):
+    called = []
+    with register_module_forward_hook(lambda module, *_: called.append(module)):
+        model(x)
+    strays = list(set(called) - set(model.modules()))
+    model.found = nn.ModuleList(strays)
+    return strays
+
+
+# %% wrong="warms_up_first" diagnosis="ran_again"
+def find_unregistered(model, x):
+    called = []
+    with register_module_forward_hook(lambda module, *_: called.append(module)):
+        model(x)
+        model(x)
+    return list(set(called) - set(model.modules()))
+
+
+# %% wrong="searches_attributes" diagnosis="missed_unreachable" fitted=true
+def find_unregistered(model, x):
+    def inside(value):
+        if isinstance(value, nn.Module):
+            yield value
+            value = vars(value)
+        if isinstance(value, dict):
+            value = list(value.values())
+        if isinstance(value, list | tuple):
+            for item in value:
+                yield from inside(item)
+
+    return list(set(inside(model)) - set(model.modules()))
+
+
+# %% wrong="lists_every_call" diagnosis="duplicates" fitted=true
+def find_unregistered(model, x):
+    called = []
+    with register_module_forward_hook(lambda module, *_: called.append(module)):
+        model(x)
+    return [module for module in called if module not in set(model.modules())]
+
+
+# %% wrong="leaves_out_blocks" diagnosis="missed_block" fitted=true
+def find_unregistered(model, x):
+    called = []
+    with register_module_forward_hook(lambda module, *_: called.append(module)):
+        model(x)
+    return [m for m in set(called) - set(model.modules()) if not list(m.children())]
+
+
+# %% wrong="no_finally" diagnosis="hook_left" fitted=true
+def find_unregistered(model, x):
+    called = []
+    handle = register_module_forward_hook(lambda module, *_: called.append(module))
+    model(x)
+    handle.remove()
+    return list(set(called) - set(model.modules()))
+
+
+# %% wrong="swallows_errors" diagnosis="error_swallowed" fitted=true
+def find_unregistered(model, x):
+    called = []
+    with register_module_forward_hook(lambda module, *_: called.append(module)):
+        try:
+            model(x)
+        except Exception as error:
+            print(error)
+    return list(set(called) - set(model.modules()))
+
+
+# %% wrong="evaluates_and_restores" diagnosis="other_mode" fitted=true
+def find_unregistered(model, x):
+    called = []
+    with register_module_forward_hook(lambda module, *_: called.append(module)):
+        mode = model.training
+        model.eval()(x)
+        model.train(mode)
+    return list(set(called) - set(model.modules()))
+
+
+# %% wrong="clears_every_hook" diagnosis="other_hooks_removed" fitted=true
+def find_unregistered(model, x):
+    called = []
+    with register_module_forward_hook(lambda module, *_: called.append(module)):
+        model(x)
+    nn.modules.module._global_forward_hooks.clear()
+    return list(set(called) - set(model.modules()))

@@ -1,0 +1,253 @@
+"""Model-written answers to `deep_mlp`, right and wrong, that test its tests."""
+
+# %%
+import torch
+from torch import nn
+
+
+# %% right="one_sequential"
+class DeepMLP(nn.Module):
+    def __init__(self, in_features, width, depth, out_features):
+        super().__init__()
+        sizes = [in_features] + [width] * (depth - 1)
+        steps = [part for size in sizes for part in (nn.Linear(size, width), nn.Tanh())]
+        self.net = nn.Sequential(*steps, nn.Linear(width, out_features))
+
+    def forward(self, x):
+        return self.net(x)
+
+
+# %% right="add_module_and_keep_the_list"
+class DeepMLP(nn.Module):
+    def __init__(self, in_features, width, depth, out_features):
+        super().__init__()
+        sizes = [in_features] + [width] * (depth - 1)
+        self.hidden = [nn.Linear(size, width) for size in sizes]
+        for index, layer in enumerate(self.hidden):
+            self.add_module(f"fc{index}", layer)
+        print("built", depth, "layers")
+        self.head = nn.Linear(width, out_features)
+
+    def forward(self, x):
+        for layer in self.hidden:
+            x = torch.tanh(layer(x))
+        return self.head(x)
+
+
+# %% right="setattr_and_getattr"
+class DeepMLP(nn.Module):
+    def __init__(self, in_features, width, depth, out_features):
+        super().__init__()
+        sizes = [in_features] + [width] * (depth - 1)
+        self.depth = depth
+        for index, size in enumerate(sizes):
+            setattr(self, f"layer{index}", nn.Linear(size, width))
+        self.head = nn.Linear(width, out_features)
+
+    def forward(self, x):
+        for index in range(self.depth):
+            x = getattr(self, f"layer{index}").forward(x).tanh()
+        return self.head(x)
+
+
+# %% right="layers_in_a_parameter_list"
+class DeepMLP(nn.Module):
+    def __init__(self, in_features, width, depth, out_features):
+        super().__init__()
+        sizes = [in_features] + [width] * (depth - 1)
+        self.hidden = nn.ParameterList([nn.Linear(size, width) for size in sizes])
+        self.head = nn.Linear(width, out_features)
+
+    def forward(self, x):
+        for layer in self.hidden:
+            x = torch.tanh(layer(x))
+        return self.head(x)
+
+
+# %% right="registers_the_weights_themselves"
+class DeepMLP(nn.Module):
+    def __init__(self, in_features, width, depth, out_features):
+        super().__init__()
+        sizes = [in_features] + [width] * (depth - 1)
+        self.hidden = [nn.Linear(size, width) for size in sizes]
+        self.weights = nn.ParameterList(p for layer in self.hidden for p in layer.parameters())
+        self.head = nn.Linear(width, out_features)
+
+    def forward(self, x):
+        for layer in self.hidden:
+            x = torch.tanh(layer(x))
+        return self.head(x)
+
+
+# %% right="lazy_layers"
+class DeepMLP(nn.Module):
+    def __init__(self, in_features, width, depth, out_features):
+        super().__init__()
+        self.hidden = nn.ModuleList(nn.LazyLinear(width) for _ in range(depth))
+        self.head = nn.Linear(width, out_features)
+
+    def forward(self, x):
+        for layer in self.hidden:
+            x = torch.tanh(layer(x))
+        return self.head(x)
+
+
+# %% wrong="one_attribute_overwritten" diagnosis="some_unregistered"
+class DeepMLP(nn.Module):
+    def __init__(self, in_features, width, depth, out_features):
+        super().__init__()
+        sizes = [in_features] + [width] * (depth - 1)
+        self.hidden = [nn.Linear(size, width) for size in sizes]
+        for layer in self.hidden:
+            self.layer = layer
+        self.head = nn.Linear(width, out_features)
+
+    def forward(self, x):
+        for layer in self.hidden:
+            x = torch.tanh(layer(x))
+        return self.head(x)
+
+
+# %% wrong="registers_new_layers" diagnosis="registers_other_layers"
+class DeepMLP(nn.Module):
+    def __init__(self, in_features, width, depth, out_features):
+        super().__init__()
+        sizes = [in_features] + [width] * (depth - 1)
+        self.hidden = [nn.Linear(size, width) for size in sizes]
+        self.layers = nn.ModuleList(nn.Linear(size, width) for size in sizes)
+        self.head = nn.Linear(width, out_features)
+
+    def forward(self, x):
+        for layer in self.hidden:
+            x = torch.tanh(layer(x))
+        return self.head(x)
+
+
+# %% wrong="overrides_parameters" diagnosis="overrides_parameters"
+class DeepMLP(nn.Module):
+    def __init__(self, in_features, width, depth, out_features):
+        super().__init__()
+        sizes = [in_features] + [width] * (depth - 1)
+        self.hidden = [nn.Linear(size, width) for size in sizes]
+        self.head = nn.Linear(width, out_features)
+
+    def forward(self, x):
+        for layer in self.hidden:
+            x = torch.tanh(layer(x))
+        return self.head(x)
+
+    def parameters(self, recurse=True):
+        for layer in [*self.hidden, self.head]:
+            yield from layer.parameters()
+
+
+# %% wrong="calls_the_modulelist" diagnosis="no_forward"
+class DeepMLP(nn.Module):
+    def __init__(self, in_features, width, depth, out_features):
+        super().__init__()
+        sizes = [in_features] + [width] * (depth - 1)
+        self.hidden = nn.ModuleList(nn.Linear(size, width) for size in sizes)
+        self.head = nn.Linear(width, out_features)
+
+    def forward(self, x):
+        return self.head(torch.tanh(self.hidden(x)))
+
+
+# %% wrong="list_into_sequential" diagnosis="plain_inside_container"
+class DeepMLP(nn.Module):
+    def __init__(self, in_features, width, depth, out_features):
+        super().__init__()
+        sizes = [in_features] + [width] * (depth - 1)
+        self.hidden = nn.Sequential([nn.Linear(size, width) for size in sizes])
+        self.head = nn.Linear(width, out_features)
+
+    def forward(self, x):
+        for layer in self.hidden:
+            x = torch.tanh(layer(x))
+        return self.head(x)
+
+
+# %% wrong="sequential_without_tanh" diagnosis="other_function"
+class DeepMLP(nn.Module):
+    def __init__(self, in_features, width, depth, out_features):
+        super().__init__()
+        sizes = [in_features] + [width] * (depth - 1)
+        self.hidden = nn.Sequential(*[nn.Linear(size, width) for size in sizes])
+        self.head = nn.Linear(width, out_features)
+
+    def forward(self, x):
+        return self.head(torch.tanh(self.hidden(x)))
+
+
+# %% wrong="multiplies_the_list" diagnosis="shared_layers"
+class DeepMLP(nn.Module):
+    def __init__(self, in_features, width, depth, out_features):
+        super().__init__()
+        rest = [nn.Linear(width, width)] * (depth - 1)
+        self.hidden = nn.ModuleList([nn.Linear(in_features, width), *rest])
+        self.head = nn.Linear(width, out_features)
+
+    def forward(self, x):
+        for layer in self.hidden:
+            x = torch.tanh(layer(x))
+        return self.head(x)
+
+
+# %% wrong="builds_in_forward" diagnosis="made_in_forward"
+class DeepMLP(nn.Module):
+    def __init__(self, in_features, width, depth, out_features):
+        super().__init__()
+        sizes = [in_features] + [width] * (depth - 1)
+        self.sizes, self.width = sizes, width
+        self.head = nn.Linear(width, out_features)
+
+    def forward(self, x):
+        self.hidden = nn.ModuleList(nn.Linear(size, self.width) for size in self.sizes)
+        for layer in self.hidden:
+            x = torch.tanh(layer(x))
+        return self.head(x)
+
+
+# %% wrong="registers_in_forward" diagnosis="registered_late"
+class DeepMLP(nn.Module):
+    def __init__(self, in_features, width, depth, out_features):
+        super().__init__()
+        sizes = [in_features] + [width] * (depth - 1)
+        self.hidden = [nn.Linear(size, width) for size in sizes]
+        self.head = nn.Linear(width, out_features)
+
+    def forward(self, x):
+        self.hidden = nn.ModuleList(self.hidden)
+        for layer in self.hidden:
+            x = torch.tanh(layer(x))
+        return self.head(x)
+
+
+# %% wrong="detaches_the_features" diagnosis="does_not_move"
+class DeepMLP(nn.Module):
+    def __init__(self, in_features, width, depth, out_features):
+        super().__init__()
+        sizes = [in_features] + [width] * (depth - 1)
+        self.hidden = nn.ModuleList(nn.Linear(size, width) for size in sizes)
+        self.head = nn.Linear(width, out_features)
+
+    def forward(self, x):
+        for layer in self.hidden:
+            x = torch.tanh(layer(x))
+        return self.head(x.detach())
+
+
+# %% wrong="back_to_three_attributes" diagnosis="other_layers" fitted=true
+class DeepMLP(nn.Module):
+    def __init__(self, in_features, width, depth, out_features):
+        super().__init__()
+        self.fc1 = nn.Linear(in_features, width)
+        self.fc2 = nn.Linear(width, width)
+        self.fc3 = nn.Linear(width, width)
+        self.hidden = [self.fc1, self.fc2, self.fc3]
+        self.head = nn.Linear(width, out_features)
+
+    def forward(self, x):
+        for layer in self.hidden:
+            x = torch.tanh(layer(x))
+        return self.head(x)

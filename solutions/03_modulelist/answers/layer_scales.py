@@ -1,0 +1,329 @@
+"""Model-written answers to `layer_scales`, right and wrong, that test its tests."""
+
+# %%
+import torch
+from torch import nn
+
+
+# %% right="one_matrix_of_scales"
+class ScaledNet(nn.Module):
+    def __init__(self, mean, depth):
+        super().__init__()
+        width = len(mean)
+        self.layers = nn.Sequential(*[nn.Linear(width, width) for _ in range(depth)])
+        self.scales = nn.Parameter(0.1 * torch.ones(depth, width))
+        self.mean = nn.Buffer(mean)
+        self.last_output = None
+
+    def forward(self, x):
+        x = x - self.mean
+        for layer, scale in zip(self.layers, self.scales, strict=True):
+            x = x + scale * torch.tanh(layer(x))
+        self.last_output = x.detach()
+        return x
+
+
+# %% right="frozen_mean_and_unsaved_buffer"
+class ScaledNet(nn.Module):
+    def __init__(self, mean, depth):
+        super().__init__()
+        width = len(mean)
+        self.layers = nn.Sequential(*[nn.Linear(width, width) for _ in range(depth)])
+        self.scales = nn.ParameterList(torch.full((width,), 0.1) for _ in range(depth))
+        self.mean = nn.Parameter(mean.clone(), requires_grad=False)
+        self.register_buffer("last_output", None, persistent=False)
+
+    def forward(self, x):
+        x = x - self.mean
+        for layer, scale in zip(self.layers, self.scales, strict=True):
+            x = x + scale * torch.tanh(layer(x))
+        self.last_output = x.detach()
+        return x
+
+
+# %% right="scales_live_on_their_layers"
+class ScaledNet(nn.Module):
+    def __init__(self, mean, depth):
+        super().__init__()
+        width = len(mean)
+        self.layers = nn.Sequential(*[nn.Linear(width, width) for _ in range(depth)])
+        for layer in self.layers:
+            layer.gain = nn.Parameter(torch.full((1, width), 0.1))
+        self.register_buffer("centre", mean[None].clone())
+        self.last_output = None
+
+    def forward(self, x):
+        x = x - self.centre
+        for layer in self.layers:
+            x = torch.addcmul(x, layer.gain, layer(x).tanh())
+        self.last_output = x
+        return x
+
+
+# %% right="rows_of_one_tensor"
+class ScaledNet(nn.Module):
+    def __init__(self, mean, depth):
+        super().__init__()
+        width = len(mean)
+        self.layers = nn.Sequential(*[nn.Linear(width, width) for _ in range(depth)])
+        self.scales = nn.ParameterList(torch.full((depth, width), 0.1).unbind())
+        self.register_buffer("mean", mean.clone())
+        self.last_output = None
+
+    def forward(self, x):
+        x = x - self.mean
+        for layer, scale in zip(self.layers, self.scales, strict=True):
+            x = x + scale * torch.tanh(layer(x))
+        self.last_output = x.detach()
+        return x
+
+
+# %% wrong="mean_only" diagnosis="scales_are_plain"
+class ScaledNet(nn.Module):
+    def __init__(self, mean, depth):
+        super().__init__()
+        width = len(mean)
+        self.layers = nn.Sequential(*[nn.Linear(width, width) for _ in range(depth)])
+        self.scales = [torch.full((width,), 0.1, requires_grad=True) for _ in range(depth)]
+        self.register_buffer("mean", mean.clone())
+        self.last_output = None
+
+    def forward(self, x):
+        x = x - self.mean
+        for layer, scale in zip(self.layers, self.scales, strict=True):
+            x = x + scale * torch.tanh(layer(x))
+        self.last_output = x.detach()
+        return x
+
+
+# %% wrong="parameters_in_a_plain_list" diagnosis="parameters_in_list"
+class ScaledNet(nn.Module):
+    def __init__(self, mean, depth):
+        super().__init__()
+        width = len(mean)
+        self.layers = nn.Sequential(*[nn.Linear(width, width) for _ in range(depth)])
+        self.scales = [nn.Parameter(torch.full((width,), 0.1)) for _ in range(depth)]
+        self.register_buffer("mean", mean.clone())
+        self.last_output = None
+
+    def forward(self, x):
+        x = x - self.mean
+        for layer, scale in zip(self.layers, self.scales, strict=True):
+            x = x + scale * torch.tanh(layer(x))
+        self.last_output = x.detach()
+        return x
+
+
+# %% wrong="multiplies_after_wrapping" diagnosis="computed_from_parameter"
+class ScaledNet(nn.Module):
+    def __init__(self, mean, depth):
+        super().__init__()
+        width = len(mean)
+        self.layers = nn.Sequential(*[nn.Linear(width, width) for _ in range(depth)])
+        self.scales = 0.1 * nn.Parameter(torch.ones(depth, width))
+        self.register_buffer("mean", mean.clone())
+        self.last_output = None
+
+    def forward(self, x):
+        x = x - self.mean
+        for layer, scale in zip(self.layers, self.scales, strict=True):
+            x = x + scale * torch.tanh(layer(x))
+        self.last_output = x.detach()
+        return x
+
+
+# %% wrong="scales_as_a_buffer" diagnosis="scales_not_trained"
+class ScaledNet(nn.Module):
+    def __init__(self, mean, depth):
+        super().__init__()
+        width = len(mean)
+        self.layers = nn.Sequential(*[nn.Linear(width, width) for _ in range(depth)])
+        self.register_buffer("scales", torch.full((depth, width), 0.1))
+        self.register_buffer("mean", mean.clone())
+        self.last_output = None
+
+    def forward(self, x):
+        x = x - self.mean
+        for layer, scale in zip(self.layers, self.scales, strict=True):
+            x = x + scale * torch.tanh(layer(x))
+        self.last_output = x.detach()
+        return x
+
+
+# %% wrong="buffer_that_requires_grad" diagnosis="scales_are_buffers"
+class ScaledNet(nn.Module):
+    def __init__(self, mean, depth):
+        super().__init__()
+        width = len(mean)
+        self.layers = nn.Sequential(*[nn.Linear(width, width) for _ in range(depth)])
+        self.register_buffer("scales", torch.full((depth, width), 0.1, requires_grad=True))
+        self.register_buffer("mean", mean.clone())
+        self.last_output = None
+
+    def forward(self, x):
+        x = x - self.mean
+        for layer, scale in zip(self.layers, self.scales, strict=True):
+            x = x + scale * torch.tanh(layer(x))
+        self.last_output = x.detach()
+        return x
+
+
+# %% wrong="wraps_one_tensor_many_times" diagnosis="scale_count"
+class ScaledNet(nn.Module):
+    def __init__(self, mean, depth):
+        super().__init__()
+        width = len(mean)
+        self.layers = nn.Sequential(*[nn.Linear(width, width) for _ in range(depth)])
+        start = torch.full((width,), 0.1)
+        self.scales = nn.ParameterList(nn.Parameter(start) for _ in range(depth))
+        self.register_buffer("mean", mean.clone())
+        self.last_output = None
+
+    def forward(self, x):
+        x = x - self.mean
+        for layer, scale in zip(self.layers, self.scales, strict=True):
+            x = x + scale * torch.tanh(layer(x))
+        self.last_output = x.detach()
+        return x
+
+
+# %% wrong="one_number_a_layer" diagnosis="scale_count"
+class ScaledNet(nn.Module):
+    def __init__(self, mean, depth):
+        super().__init__()
+        width = len(mean)
+        self.layers = nn.Sequential(*[nn.Linear(width, width) for _ in range(depth)])
+        self.scales = nn.Parameter(torch.full((depth,), 0.1))
+        self.register_buffer("mean", mean.clone())
+        self.last_output = None
+
+    def forward(self, x):
+        x = x - self.mean
+        for layer, scale in zip(self.layers, self.scales, strict=True):
+            x = x + scale * torch.tanh(layer(x))
+        self.last_output = x.detach()
+        return x
+
+
+# %% wrong="starts_at_one" diagnosis="other_function"
+class ScaledNet(nn.Module):
+    def __init__(self, mean, depth):
+        super().__init__()
+        width = len(mean)
+        self.layers = nn.Sequential(*[nn.Linear(width, width) for _ in range(depth)])
+        self.scales = nn.Parameter(torch.ones(depth, width))
+        self.register_buffer("mean", mean.clone())
+        self.last_output = None
+
+    def forward(self, x):
+        x = x - self.mean
+        for layer, scale in zip(self.layers, self.scales, strict=True):
+            x = x + scale * torch.tanh(layer(x))
+        self.last_output = x.detach()
+        return x
+
+
+# %% wrong="mean_as_a_parameter" diagnosis="mean_is_trained"
+class ScaledNet(nn.Module):
+    def __init__(self, mean, depth):
+        super().__init__()
+        width = len(mean)
+        self.layers = nn.Sequential(*[nn.Linear(width, width) for _ in range(depth)])
+        self.scales = nn.ParameterList(torch.full((width,), 0.1) for _ in range(depth))
+        self.mean = nn.Parameter(mean.clone())
+        self.last_output = None
+
+    def forward(self, x):
+        x = x - self.mean
+        for layer, scale in zip(self.layers, self.scales, strict=True):
+            x = x + scale * torch.tanh(layer(x))
+        self.last_output = x.detach()
+        return x
+
+
+# %% wrong="mean_left_plain" diagnosis="mean_not_saved"
+class ScaledNet(nn.Module):
+    def __init__(self, mean, depth):
+        super().__init__()
+        width = len(mean)
+        self.layers = nn.Sequential(*[nn.Linear(width, width) for _ in range(depth)])
+        self.scales = nn.ParameterList(torch.full((width,), 0.1) for _ in range(depth))
+        self.mean = mean.clone()
+        self.last_output = None
+
+    def forward(self, x):
+        x = x - self.mean
+        for layer, scale in zip(self.layers, self.scales, strict=True):
+            x = x + scale * torch.tanh(layer(x))
+        self.last_output = x.detach()
+        return x
+
+
+# %% wrong="mean_not_persistent" diagnosis="mean_not_saved"
+class ScaledNet(nn.Module):
+    def __init__(self, mean, depth):
+        super().__init__()
+        width = len(mean)
+        self.layers = nn.Sequential(*[nn.Linear(width, width) for _ in range(depth)])
+        self.scales = nn.ParameterList(torch.full((width,), 0.1) for _ in range(depth))
+        self.register_buffer("mean", mean.clone(), persistent=False)
+        self.last_output = None
+
+    def forward(self, x):
+        x = x - self.mean
+        for layer, scale in zip(self.layers, self.scales, strict=True):
+            x = x + scale * torch.tanh(layer(x))
+        self.last_output = x.detach()
+        return x
+
+
+# %% wrong="registers_everything" diagnosis="output_is_saved"
+class ScaledNet(nn.Module):
+    def __init__(self, mean, depth):
+        super().__init__()
+        width = len(mean)
+        self.layers = nn.Sequential(*[nn.Linear(width, width) for _ in range(depth)])
+        self.scales = nn.ParameterList(torch.full((width,), 0.1) for _ in range(depth))
+        self.register_buffer("mean", mean.clone())
+        self.register_buffer("last_output", None)
+
+    def forward(self, x):
+        x = x - self.mean
+        for layer, scale in zip(self.layers, self.scales, strict=True):
+            x = x + scale * torch.tanh(layer(x))
+        self.last_output = x.detach()
+        return x
+
+
+# %% wrong="deletes_last_output" diagnosis="last_output_lost"
+class ScaledNet(nn.Module):
+    def __init__(self, mean, depth):
+        super().__init__()
+        width = len(mean)
+        self.layers = nn.Sequential(*[nn.Linear(width, width) for _ in range(depth)])
+        self.scales = nn.ParameterList(torch.full((width,), 0.1) for _ in range(depth))
+        self.register_buffer("mean", mean.clone())
+
+    def forward(self, x):
+        x = x - self.mean
+        for layer, scale in zip(self.layers, self.scales, strict=True):
+            x = x + scale * torch.tanh(layer(x))
+        return x
+
+
+# %% wrong="every_layer_reads_row_zero" diagnosis="trains_differently" fitted=true
+class ScaledNet(nn.Module):
+    def __init__(self, mean, depth):
+        super().__init__()
+        width = len(mean)
+        self.layers = nn.Sequential(*[nn.Linear(width, width) for _ in range(depth)])
+        self.scales = nn.Parameter(torch.full((depth, width), 0.1))
+        self.register_buffer("mean", mean.clone())
+        self.last_output = None
+
+    def forward(self, x):
+        x = x - self.mean
+        for layer in self.layers:
+            x = x + self.scales[0] * torch.tanh(layer(x))
+        self.last_output = x.detach()
+        return x

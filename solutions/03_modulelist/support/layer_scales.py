@@ -1,0 +1,152 @@
+"""Exercise 3: one tensor to train, one to keep, and one to leave alone."""
+
+import torch
+from torch import Tensor, nn
+
+from support import ownership
+from support.ownership import Factory
+from support.tracing import Trace, trace, trainable_leaves
+from torchclinic.checks import Exercise, NotAttempted, Wrong, diagnose, is_close
+
+exercise = Exercise(
+    "layer_scales",
+    "Parameter, buffer or neither",
+    names=("ScaledNet",),
+    hints=(
+        "Ask two questions about each of the three attributes. Should the optimizer change it? "
+        "Should a checkpoint hold it? Then find that row in the table above.",
+        "`requires_grad=True` speaks to autograd only. `nn.Module` looks at the type of a value.",
+        "The scales have two problems: what each one is, and what they are kept in. One of the "
+        "three attributes has no problem at all.",
+    ),
+)
+
+MEAN = [2.0, -1.0, 0.5, 3.0]
+DEPTH = 3
+
+
+def examine(factory: Factory, mean: list[float], depth: int) -> tuple[nn.Module, Tensor]:
+    """Build the network, and require that it is the stated one and owns its scales."""
+    width = len(mean)
+    model = ownership.build(factory, torch.tensor(mean), depth)
+    x = torch.randn(6, width) + torch.tensor(mean)
+    owned = ownership.registered(model)
+    [found] = ownership.require_registered(model, [(x.clone(),)])
+    ownership.require_sizes(found, [(width, width)] * depth, f"ScaledNet(mean, {depth})")
+    ownership.require_separate(model, found.linears)
+    _require_scales(model, found, owned, mean)
+    expected = x - torch.tensor(mean)
+    for layer in found.linears:
+        expected = expected + 0.1 * torch.tanh(layer(expected))
+    ownership.require_output(
+        found.output, expected, "the starter's function, with every scale at 0.1"
+    )
+    return model, x
+
+
+def _require_scales(model: nn.Module, found: Trace, owned: set[int], mean: list[float]) -> None:
+    """Whatever else gets a gradient, besides the linear layers, has to be the scales."""
+    in_layers = {id(tensor) for layer in found.linears for tensor in layer.tensors}
+    scales = [leaf for leaf in trainable_leaves(found.output) if id(leaf) not in in_layers]
+    if any(is_close(leaf.flatten(), mean) for leaf in scales):
+        raise Wrong(
+            "mean_is_trained",
+            "The mean gets a gradient, so training would change it.",
+            "It was measured from the data, and should stay as it is. Which kind of tensor is "
+            "saved and moved, but not trained?",
+        )
+    if strays := [scale for scale in scales if id(scale) not in owned]:
+        raise _why_unregistered(model, strays[0])
+    if not scales:
+        raise Wrong(
+            "scales_not_trained",
+            "Nothing but the linear layers gets a gradient, so the scales stay at 0.1 for ever.",
+            "Which kind of tensor does an optimizer update?",
+            ownership.tree(model),
+        )
+    depth, width = len(found.linears), len(mean)
+    # Parameters that wrap one tensor are different objects over the same memory.
+    numbers = sum({scale.data_ptr(): scale.numel() for scale in scales}.values())
+    if numbers != depth * width:
+        raise Wrong(
+            "scale_count",
+            f"{depth} layers of width {width} need {depth * width} separate numbers as scales. "
+            f"Your model trains {numbers}.",
+            "Each layer needs a vector of its own. `nn.Parameter(t)` does not copy `t`, so "
+            "parameters made from one tensor share its numbers.",
+        )
+
+
+def _why_unregistered(model: nn.Module, scale: Tensor) -> Wrong | NotAttempted:
+    saw = "A scale gets a gradient, but is not in `model.parameters()`."
+    figure = ownership.tree(model)
+    if any(scale is buffer for buffer in model.buffers()):
+        why = "It is a buffer: saved and moved, but never handed to the optimizer."
+        return Wrong("scales_are_buffers", saw, why, figure)
+    if not isinstance(scale, nn.Parameter):
+        why = "It is a plain tensor. `requires_grad=True` earns it a gradient, and nothing more."
+        if list(model.buffers()):
+            return Wrong("scales_are_plain", saw, why, figure)
+        return NotAttempted(saw, why, figure)
+    holders = [value for value in vars(model).values() if isinstance(value, list | tuple | dict)]
+    items = [item for h in holders for item in (h.values() if isinstance(h, dict) else h)]
+    if any(scale is item for item in items):
+        why = "It is an `nn.Parameter` now, but a plain container hides it, as it would a layer."
+        return Wrong("parameters_in_list", saw, why, figure)
+    why = "You made an `nn.Parameter`, then kept something computed from it, and the result of "
+    why += "a computation is a plain tensor. Which should come first, arithmetic or wrapping?"
+    return Wrong("computed_from_parameter", saw, why, figure)
+
+
+def require_mean_kept(factory: Factory, mean: list[float], depth: int) -> None:
+    model, x = examine(factory, mean, depth)
+    require_no_output_saved(model, x)
+    other = ownership.build(factory, torch.zeros(len(mean)), depth)
+    with diagnose(Wrong("load_fails", "A new model would not load your model's `state_dict()`.")):
+        other.load_state_dict(model.state_dict())
+    if not is_close(trace(other, x.clone()).output, trace(model, x.clone()).output):
+        raise Wrong(
+            "mean_not_saved",
+            "A model built with a mean of zeros loaded your checkpoint, and gave other outputs.",
+            "Whoever loads the model may not have the training data, so the mean has to travel "
+            f"with it. The checkpoint's keys are `{list(model.state_dict())}`.",
+            ownership.tree(model),
+        )
+    ownership.require_converts(model, (x,))
+
+
+def require_no_output_saved(model: nn.Module, x: Tensor) -> None:
+    output = trace(model, x.clone()).output
+    for key, value in model.state_dict().items():
+        if isinstance(value, Tensor) and is_close(value, output):
+            raise Wrong(
+                "output_is_saved",
+                f"After a forward pass, the checkpoint holds the last output, as `{key}`.",
+                "Its shape depends on the last batch, so a new model could not load it. Does "
+                "every tensor on a module need registering?",
+            )
+
+
+def require_last_output(model: nn.Module, x: Tensor) -> None:
+    output = trace(model, x.clone()).output
+    if not is_close(getattr(model, "last_output", None), output):
+        raise Wrong(
+            "last_output_lost",
+            "After a forward pass, `model.last_output` is not that pass's output.",
+            "It has to stay out of the checkpoint, but the plotting code still reads it.",
+        )
+
+
+@exercise.core("Each layer's scale is a parameter")
+def scales_are_parameters(factory: Factory) -> None:
+    examine(factory, MEAN, DEPTH)
+
+
+@exercise.core("The mean is saved and converted with the model, and the last output is not saved")
+def mean_is_kept(factory: Factory) -> None:
+    require_mean_kept(factory, MEAN, DEPTH)
+
+
+@exercise.visible("`last_output` holds the latest output")
+def keeps_last_output(factory: Factory) -> None:
+    require_last_output(*examine(factory, MEAN, DEPTH))
