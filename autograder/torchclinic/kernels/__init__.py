@@ -1,0 +1,1 @@
+"""Run cells in real Jupyter kernels, within limits, directly or under nbval."""

@@ -1,0 +1,42 @@
+"""What a kernel is asked to do, and what comes back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+Output = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Limits:
+    cell_seconds: float = 30
+    submission_seconds: float = 600
+    output_characters: int = 100_000  # of text, for each cell
+    memory_megabytes: int = 4096  # for the kernel and its children together
+
+
+@dataclass(frozen=True)
+class Code:
+    source: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Job:
+    """Cells to run in one fresh kernel, in a fresh folder that holds `files`."""
+
+    cells: list[Code]
+    files: dict[str, bytes]
+    limits: Limits
+    kernel_name: str = ""  # empty for the Python that we run in
+
+
+@dataclass(frozen=True)
+class CellRun:
+    ok: bool  # the kernel replied that the cell ran to its end
+    outputs: list[Output] = field(default_factory=list)
+    stopped: str = ""  # why the kernel had to be given up, as in "The cell {stopped}."
+
+
+# Returns a run for each cell, up to and including the first one that was stopped.
+Runner = Callable[[Job], list[CellRun]]

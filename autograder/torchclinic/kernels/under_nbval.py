@@ -1,0 +1,42 @@
+"""Run a job under nbval, in a pytest process of its own."""
+
+import json
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import nbformat
+
+from torchclinic.errors import Unavailable
+from torchclinic.kernels.job import CellRun, Job
+
+JOB_FILE, RUNS_FILE, NOTEBOOK = "job.pickle", "runs.jsonl", "cells.ipynb"
+
+
+def run_under_nbval(job: Job) -> list[CellRun]:
+    with tempfile.TemporaryDirectory(prefix="clinic-nbval-") as name:
+        folder = Path(name)
+        cells = [nbformat.v4.new_code_cell(code.source) for code in job.cells]
+        nbformat.write(nbformat.v4.new_notebook(cells=cells), folder / NOTEBOOK)
+        (folder / JOB_FILE).write_bytes(pickle.dumps(job))
+        (folder / RUNS_FILE).touch()
+        (folder / "pytest.ini").touch()  # so that pytest looks no further for settings
+        plugins = ["-p", "nbval.plugin", "-p", "torchclinic.kernels.nbval_plugin"]
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
+        pytest = subprocess.run(
+            [sys.executable, "-m", "pytest", *plugins, "--nbval-lax", "-q", "--tb=line", NOTEBOOK],
+            cwd=folder,
+            env=environment | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+        lines = (folder / RUNS_FILE).read_text(encoding="utf-8").splitlines()
+    runs = [CellRun(**json.loads(line)) for line in lines]
+    if len(runs) < len(job.cells) and not (runs and runs[-1].stopped):
+        said = " ".join((pytest.stdout + pytest.stderr).split())[-400:]
+        raise Unavailable(f"nbval did not run the notebook to its end: {said}")
+    return runs

@@ -1,0 +1,73 @@
+"""Which global names a cell binds and needs, found without running it."""
+
+import ast
+import re
+import symtable
+import warnings
+from dataclasses import dataclass
+from functools import lru_cache
+
+_WORD = re.compile(r"[^\W\d]\w*")
+_DEFINITION = re.compile(r"^(?:async\s+def|def|class)\s+(\w+)", re.MULTILINE)
+_PYTHON_MAGIC = re.compile(r"\s*%%(time|capture|prun)\b[^\n]*")
+_MAX_PARSED = 1_000_000
+
+
+@dataclass(frozen=True)
+class Names:
+    defined: frozenset[str]  # by a top-level def or class, or on a cell magic's line
+    assigned: frozenset[str]
+    imported: frozenset[str]
+    used: frozenset[str]
+
+    @property
+    def bound(self) -> frozenset[str]:
+        return self.defined | self.assigned | self.imported
+
+
+def parse(source: str) -> ast.Module | None:
+    """The cell's syntax tree, with IPython's own syntax translated; None if it has none."""
+    from IPython.core.inputtransformer2 import TransformerManager
+
+    if len(source) > _MAX_PARSED:
+        return None
+    # Plain Python is tried first, since IPython's translation is slow.
+    for translate in (str, TransformerManager().transform_cell):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return ast.parse(translate(source))
+        except Exception:  # a student's cell can be anything, and the translator is fragile
+            continue
+    return None
+
+
+@lru_cache(maxsize=2048)
+def names_in(source: str) -> Names:
+    if magic := _PYTHON_MAGIC.match(source):
+        source = source[magic.end() :]
+    nothing: frozenset[str] = frozenset()
+    if source.lstrip().startswith("%%"):
+        arguments = source.lstrip().partition("\n")[0].split()[1:2]
+        return Names(frozenset(filter(str.isidentifier, arguments)), nothing, nothing, nothing)
+    try:
+        tree = parse(source)
+        table = symtable.symtable(ast.unparse(tree), "cell", "exec") if tree else None
+    except (SyntaxError, RecursionError, ValueError):
+        tree = table = None
+    if tree is None or table is None:
+        words = frozenset(_WORD.findall(source))
+        return Names(frozenset(_DEFINITION.findall(source)), nothing, nothing, words)
+
+    symbols = table.get_symbols()
+    defined = frozenset(s.get_name() for s in symbols if s.is_namespace())
+    return Names(
+        defined=defined,
+        assigned=frozenset(s.get_name() for s in symbols if s.is_assigned()) - defined,
+        imported=frozenset(s.get_name() for s in symbols if s.is_imported()),
+        used=frozenset(_globals_read(table)),
+    )
+
+
+def _globals_read(table: symtable.SymbolTable) -> set[str]:
+    read = {s.get_name() for s in table.get_symbols() if s.is_referenced() and s.is_global()}
+    return read.union(*map(_globals_read, table.get_children()))
