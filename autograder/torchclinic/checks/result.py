@@ -4,6 +4,9 @@ from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Any, Self
 
+# The output type that carries a result from the kernel to the grader, and on to the feedback.
+RECEIPT = "application/vnd.torchclinic.result.v1+json"
+
 
 class Outcome(StrEnum):
     RIGHT = "right"
