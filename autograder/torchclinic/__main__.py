@@ -1,0 +1,3 @@
+from torchclinic.cli import main
+
+main()

@@ -1,0 +1,43 @@
+"""The `clinic` command: arguments and printing only."""
+
+import sys
+from collections.abc import Callable
+
+import typer
+
+from torchclinic.cli import authoring, grading, results, students
+from torchclinic.cli.common import complain
+from torchclinic.errors import ClinicError, InputError
+
+app = typer.Typer(
+    help="Torch Clinic: lessons on PyTorch's classic bugs, and their autograder.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Students": [students.start, students.check],
+    "Instructors": [
+        grading.init,
+        grading.grade,
+        grading.score,
+        results.feedback,
+        results.report,
+        results.export,
+    ],
+    "Authors": [authoring.release, authoring.verify],
+}
+for _panel, _commands in _PANELS.items():
+    for _command in _commands:
+        app.command(_command.__name__.rstrip("_"), rich_help_panel=_panel)(_command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="clinic")
+    except ClinicError as error:
+        complain(str(error))
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        sys.exit(2)

@@ -1,0 +1,48 @@
+"""Options and printing that the commands share.
+
+Commands import what they need when they run, so that `--help` and errors come at once.
+"""
+
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from torchclinic.course.folder import Course
+
+CourseOption = Annotated[Path, typer.Option("--course", metavar="DIR", help="The course folder.")]
+LessonArgument = Annotated[str | None, typer.Argument(help="One lesson; by default, all.")]
+HERE = Path(".")
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def open_course(folder: Path) -> "Course":
+    from torchclinic.course.folder import Course
+
+    return Course.open(folder)
+
+
+def plain(text: str) -> str:
+    """Students' text must not drive the terminal."""
+    return _CONTROL.sub("?", text)
+
+
+def say(text: str = "") -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    print(plain(text).encode(encoding, "replace").decode(encoding), flush=True)
+
+
+def complain(text: str) -> None:
+    print(plain(text), file=sys.stderr, flush=True)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def finish(needs_a_person: bool) -> None:
+    raise typer.Exit(1 if needs_a_person else 0)

@@ -1,0 +1,164 @@
+"""Commands that take work in and mark it."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from torchclinic.cli.common import (
+    HERE,
+    CourseOption,
+    LessonArgument,
+    complain,
+    count,
+    finish,
+    open_course,
+    say,
+)
+
+if TYPE_CHECKING:
+    from torchclinic.grading.loose import Scored
+    from torchclinic.records.marks import Row
+
+Jobs = Annotated[
+    int | None,
+    typer.Option("-j", "--jobs", min=1, help="Workers; by default as cores and memory allow."),
+]
+Nbval = Annotated[bool, typer.Option("--nbval", help="Run the tests under nbval.")]
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    source: Annotated[str, typer.Option("--from", metavar="SOURCE", help="A checkout or git URL.")],
+) -> None:
+    """Make a course, with its assignments generated and ready to grade."""
+    from torchclinic.course.create import create_course
+
+    lessons = create_course(folder, source).lessons()
+    say(f"Made a course in {folder} with {count(len(lessons), 'lesson')}: {', '.join(lessons)}.")
+
+
+def grade(
+    lesson: LessonArgument = None,
+    jobs: Jobs = None,
+    force: Annotated[bool, typer.Option("--force", help="Regrade unchanged work too.")] = False,
+    nbval: Nbval = False,
+    course: CourseOption = HERE,
+) -> None:
+    """Grade submitted/ into autograded/ and gradebook.db."""
+    from torchclinic.grading.batch import Options
+    from torchclinic.records.marking import Progress, grade_work, submitted_work
+    from torchclinic.records.marks import read_rows
+
+    opened = open_course(course)
+    work = submitted_work(opened, opened.lessons(lesson))
+    if not work:
+        say(f"There is no work under {opened.directory.submitted_directory}/ to grade.")
+        return
+    with _progress_bar() as advanced:
+        progress = Progress(lambda: complain("Waiting for another grader to finish ..."), advanced)
+        graded = grade_work(opened, work, Options(jobs, nbval), force, progress)
+    rows = read_rows(opened, list(dict.fromkeys(name for name, _ in work)))
+    rows = [row for row in rows if row.status != "missing"]
+    _print_marks(rows)
+    doubtful = sum(row.needs_a_person for row in rows)
+    say(f"{len(graded)} graded now, {len(work) - len(graded)} unchanged, {doubtful} to look at.")
+    finish(doubtful > 0)
+
+
+def score(
+    notebooks: Annotated[list[Path], typer.Argument(metavar="NOTEBOOK...")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print one object a line.")] = False,
+    nbval: Nbval = False,
+    jobs: Jobs = None,
+    course: CourseOption = HERE,
+) -> None:
+    """Mark loose notebooks with the hidden tests. Needs no gradebook and changes nothing."""
+    from torchclinic.course.lesson_source import LessonSource
+    from torchclinic.errors import InputError
+    from torchclinic.grading.batch import Options
+    from torchclinic.grading.loose import score_files
+
+    opened = open_course(course)
+    if absent := [path for path in notebooks if not path.is_file()]:
+        raise InputError(f"There is no file {absent[0]}.")
+    sources = {name: LessonSource(opened, name) for name in opened.lessons()}
+    assignments = [source.assignment for source in sources.values()]
+    doubtful = False
+    for scored in score_files(
+        notebooks, assignments, lambda name: sources[name].solution_files, Options(jobs, nbval)
+    ):
+        say(json.dumps(_as_json(scored)) if as_json else _as_text(scored))
+        doubtful |= scored.graded.status != "graded"
+    finish(doubtful)
+
+
+def _as_json(scored: "Scored") -> dict[str, object]:
+    graded, assignment = scored.graded, scored.assignment
+    return {
+        "file": str(scored.path),
+        "lesson": assignment and assignment.name,
+        "status": graded.status,
+        "score": _tidy(graded.score),
+        "max_score": _tidy(assignment.max_score if assignment else None),
+        "exercises": {
+            name: asdict(found) | {"score": _tidy(found.score), "max_score": _tidy(found.max_score)}
+            for name, found in graded.exercises.items()
+        },
+        "notes": graded.notes,
+    }
+
+
+def _tidy(points: float | None) -> float | None:
+    return int(points) if points is not None and points == int(points) else points
+
+
+def _as_text(scored: "Scored") -> str:
+    graded, assignment = scored.graded, scored.assignment
+    if graded.score is None or assignment is None:
+        return f"{scored.path}: {graded.status}. {' '.join(graded.notes)}"
+    total = f"{graded.score:g} of {assignment.max_score:g}"
+    lines = [f"{scored.path}: {total} in {assignment.name} ({graded.status})"]
+    for name, exercise in graded.exercises.items():
+        lines.append(f"  {name}: {exercise.score:g} of {exercise.max_score:g}")
+        lines += [f"    {sentence}" for sentence in exercise.feedback]
+    return "\n".join(lines + [f"  Note: {note}" for note in graded.notes])
+
+
+def _print_marks(rows: "list[Row]") -> None:
+    width = max(len(row.student_id) for row in rows)
+    lesson = None
+    for row in rows:
+        if row.lesson != lesson:
+            say(lesson := row.lesson)
+        points = "-" if row.score is None else f"{row.score:g} of {row.max_score:g}"
+        waiting = sum(mark.item.max_score for mark in row.marks if mark.score is None)
+        by_hand = f", {waiting:g} to mark by hand" if waiting and row.score is not None else ""
+        say(f"  {row.student_id:<{width}}  {points:>10}  {row.status}{by_hand}")
+        for note in row.notes:
+            say(f"      {note}")
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[int, int], None]]:
+    """A bar on a terminal; in a log, a line at every tenth."""
+
+    def log(done: int, total: int) -> None:
+        if done and 10 * done // total > 10 * (done - 1) // total:
+            complain(f"Graded {done} of {total}")
+
+    if not sys.stderr.isatty():
+        yield log
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Grading", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,0 +1,80 @@
+"""Commands that hand marks on: to students, to the instructor and to a spreadsheet."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from torchclinic.cli.common import (
+    HERE,
+    CourseOption,
+    LessonArgument,
+    complain,
+    count,
+    finish,
+    open_course,
+    say,
+)
+from torchclinic.files import replace_file
+
+
+def feedback(
+    lesson: LessonArgument = None,
+    archive: Annotated[
+        Path | None, typer.Option("--zip", metavar="FILE", help="Pack the pages for an LMS.")
+    ] = None,
+    course: CourseOption = HERE,
+) -> None:
+    """Write each student's page under feedback/, or a zip of them."""
+    from torchclinic.records.feedback import feedback_zip, has_feedback, write_feedback
+    from torchclinic.records.marks import read_rows
+
+    opened = open_course(course)
+    rows = [row for row in read_rows(opened, opened.lessons(lesson)) if row.status != "missing"]
+    if archive:
+        replace_file(archive, feedback_zip(opened, rows))
+    else:
+        with opened.locked():
+            write_feedback(opened, rows)
+    left_out = [row for row in rows if not has_feedback(row)]
+    for row in left_out:
+        complain(f"No page for {row.student_id} in {row.lesson}. {' '.join(row.notes)}")
+    place = archive or opened.root / opened.directory.feedback_directory
+    say(f"Wrote feedback on {count(len(rows) - len(left_out), 'submission')} to {place}")
+    finish(bool(left_out))
+
+
+def report(
+    lesson: LessonArgument = None,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Instead of reports/.")
+    ] = None,
+    course: CourseOption = HERE,
+) -> None:
+    """Write the class report, one self-contained HTML file."""
+    from torchclinic.records.marks import read_rows
+    from torchclinic.records.report import class_report
+
+    opened = open_course(course)
+    lessons = opened.lessons(lesson)
+    output = output or opened.root / "reports" / f"{lessons[0] if lesson else 'class'}.html"
+    replace_file(output, class_report(opened, read_rows(opened, lessons)))
+    say(f"Wrote the class report to {output}")
+
+
+def export(
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE")],
+    lesson: LessonArgument = None,
+    by_exercise: Annotated[
+        bool, typer.Option("--by-exercise", help="Give each exercise a row.")
+    ] = False,
+    course: CourseOption = HERE,
+) -> None:
+    """Write the marks as CSV."""
+    from torchclinic.records.export import export_csv
+    from torchclinic.records.marks import read_rows
+
+    opened = open_course(course)
+    rows = read_rows(opened, opened.lessons(lesson))
+    replace_file(output, export_csv(rows, by_exercise))
+    complain(f"Wrote {count(sum(row.score is not None for row in rows), 'mark')} to {output}")

@@ -1,0 +1,1 @@
+"""The one gradebook writer, and what is made from the gradebook: feedback, report, export."""

@@ -1,0 +1,62 @@
+"""nbgrader's gradebook, with one table of our own in it."""
+
+import os
+import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+
+from nbgrader.api import Gradebook
+from nbgrader.utils import setenv
+from sqlalchemy import JSON, String
+from sqlalchemy.exc import DatabaseError
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+from torchclinic.course.folder import Course
+from torchclinic.errors import InputError
+
+FORMAT = 1
+BUSY_SECONDS = 60  # formgrader may be saving a mark
+
+
+class _Base(DeclarativeBase):
+    pass
+
+
+class Record(_Base):
+    """What nbgrader has no column for. Written in the same transaction as the marks."""
+
+    __tablename__ = "torchclinic_submission"
+
+    assignment: Mapped[str] = mapped_column(String(128), primary_key=True)
+    student_id: Mapped[str] = mapped_column(String(128), primary_key=True)
+    format: Mapped[int] = mapped_column(default=FORMAT)
+    status: Mapped[str] = mapped_column(String(16))
+    notes: Mapped[list[str]] = mapped_column(JSON)
+    timestamp: Mapped[datetime | None]
+    submission_digest: Mapped[str] = mapped_column(String(64))
+    tests_digest: Mapped[str] = mapped_column(String(64))
+    # For each test that failed: notebook, cell, exercise, outcome, diagnosis, label and saw.
+    failures: Mapped[list[dict[str, Any]]] = mapped_column(JSON)
+
+
+@contextmanager
+def open_gradebook(course: Course) -> Iterator[Gradebook]:
+    url = course.directory.db_url
+    if url.startswith("sqlite:") and "?" not in url:
+        url += f"?timeout={BUSY_SECONDS}"
+    # nbgrader runs `alembic` to make a gradebook, and our environment may not be activated.
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
+    try:
+        with setenv(PATH=path):
+            gradebook = Gradebook(url, course.directory.course_id or "default_course")
+        with gradebook:
+            _Base.metadata.create_all(gradebook.engine)
+            if gradebook.db.query(Record).filter(Record.format > FORMAT).first():
+                raise InputError("A newer Torch Clinic wrote this gradebook; upgrade to open it.")
+            yield gradebook
+    except DatabaseError as error:
+        raise InputError(
+            f"The gradebook {course.directory.db_url} cannot be used: {error.orig}."
+        ) from error

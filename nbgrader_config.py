@@ -1,0 +1,19 @@
+"""This folder is an nbgrader course. See docs/instructors.md."""
+
+from pathlib import Path
+
+from torchclinic.course import configure
+
+c = get_config()  # noqa: F821 - nbgrader supplies it
+configure(c, root=Path(__file__).parent)
+
+c.CourseDirectory.course_id = "torch-clinic"
+
+# Where students fetch from and submit to, if you use nbgrader's exchange.
+# c.Exchange.root = "/srv/nbgrader/exchange"
+
+# Limits in grading, with their defaults.
+# c.TorchClinic.cell_seconds = 30
+# c.TorchClinic.submission_seconds = 600
+# c.TorchClinic.output_characters = 100_000
+# c.TorchClinic.memory_megabytes = 4096
