@@ -1,0 +1,75 @@
+"""Model-written answers that test the tests."""
+
+# %%
+import copy
+
+import torch
+from torch import nn
+
+
+# %% right="two_optimizers"
+def make_optimizers(actor, critic, actor_lr, critic_lr):
+    own = [p for p in critic.parameters() if not any(p is q for q in actor.parameters())]
+    return [torch.optim.Adam(actor.parameters(), lr=actor_lr), torch.optim.Adam(own, lr=critic_lr)]
+
+
+# %% right="one_each"
+def make_optimizers(actor, critic, actor_lr, critic_lr):
+    rates = dict.fromkeys(critic.parameters(), critic_lr)
+    rates.update(dict.fromkeys(actor.parameters(), actor_lr))
+    return tuple(torch.optim.Adam([p], lr=lr) for p, lr in rates.items())
+
+
+# %% wrong="joined_lists" diagnosis="listed_twice"
+def make_optimizers(actor, critic, actor_lr, critic_lr):
+    return [torch.optim.Adam([*actor.parameters(), *critic.parameters()], lr=actor_lr)]
+
+
+# %% wrong="two_groups" diagnosis="groups_overlap"
+def make_optimizers(actor, critic, actor_lr, critic_lr):
+    groups = [{"params": actor.parameters()}, {"params": critic.parameters(), "lr": critic_lr}]
+    return [torch.optim.Adam(groups, lr=actor_lr)]
+
+
+# %% wrong="one_rate" diagnosis="wrong_rate"
+def make_optimizers(actor, critic, actor_lr, critic_lr):
+    return [torch.optim.Adam(nn.ModuleList([actor, critic]).parameters(), lr=actor_lr)]
+
+
+# %% wrong="in_a_list" diagnosis="compares_values"
+def make_optimizers(actor, critic, actor_lr, critic_lr):
+    own = [p for p in critic.parameters() if p not in list(actor.parameters())]
+    return [torch.optim.Adam(actor.parameters(), lr=actor_lr), torch.optim.Adam(own, lr=critic_lr)]
+
+
+# %% wrong="heads_only" diagnosis="never_stepped"
+def make_optimizers(actor, critic, actor_lr, critic_lr):
+    return [
+        torch.optim.Adam(actor.head.parameters(), lr=actor_lr),
+        torch.optim.Adam(critic.head.parameters(), lr=critic_lr),
+    ]
+
+
+# %% wrong="unshares" diagnosis="networks_changed"
+def make_optimizers(actor, critic, actor_lr, critic_lr):
+    critic.trunk = copy.deepcopy(critic.trunk)
+    own = critic.parameters()
+    return [torch.optim.Adam(actor.parameters(), lr=actor_lr), torch.optim.Adam(own, lr=critic_lr)]
+
+
+# %% wrong="by_name" diagnosis="in_two_optimizers" fitted=true
+def make_optimizers(actor, critic, actor_lr, critic_lr):
+    own = [p for name, p in critic.named_parameters() if not name.startswith("trunk.")]
+    return [torch.optim.Adam(actor.parameters(), lr=actor_lr), torch.optim.Adam(own, lr=critic_lr)]
+
+
+# %% wrong="last_layer" diagnosis="never_stepped" fitted=true
+def make_optimizers(actor, critic, actor_lr, critic_lr):
+    own = critic[-1].parameters()
+    return [torch.optim.Adam(actor.parameters(), lr=actor_lr), torch.optim.Adam(own, lr=critic_lr)]
+
+
+# %% wrong="by_value" diagnosis="never_stepped" fitted=true
+def make_optimizers(actor, critic, actor_lr, critic_lr):
+    own = [p for p in critic.parameters() if not any(torch.equal(p, q) for q in actor.parameters())]
+    return [torch.optim.Adam(actor.parameters(), lr=actor_lr), torch.optim.Adam(own, lr=critic_lr)]

@@ -1,0 +1,105 @@
+"""Model-written answers that test the tests."""
+
+# %%
+import copy
+
+import torch
+
+
+# %% right="sets"
+def is_trained_by(model, optimizer):
+    missed = {p for p in model.parameters() if p.requires_grad}
+    for group in optimizer.param_groups:
+        missed -= set(group["params"])
+    return not missed
+
+
+# %% right="steps_a_copy"
+def is_trained_by(model, optimizer):
+    model, optimizer = copy.deepcopy((model, optimizer))
+    wanted = [p for p in model.parameters() if p.requires_grad]
+    before = [p.detach().clone() for p in wanted]
+    for p in wanted:
+        p.grad = torch.ones_like(p)
+    optimizer.step()
+    return not any(torch.equal(p, old) for p, old in zip(wanted, before, strict=True))
+
+
+# %% wrong="always_true" diagnosis="missed_bug"
+def is_trained_by(model, optimizer):
+    return True
+
+
+# %% wrong="always_false" diagnosis="false_alarm"
+def is_trained_by(model, optimizer):
+    return False
+
+
+# %% wrong="shapes" diagnosis="missed_bug"
+def is_trained_by(model, optimizer):
+    held = [p for group in optimizer.param_groups for p in group["params"]]
+    return [p.shape for p in held] == [p.shape for p in model.parameters()]
+
+
+# %% wrong="in_a_list" diagnosis="compares_values"
+def is_trained_by(model, optimizer):
+    held = [p for group in optimizer.param_groups for p in group["params"]]
+    return all(p in held for p in model.parameters())
+
+
+# %% wrong="looks_in_state" diagnosis="false_alarm"
+def is_trained_by(model, optimizer):
+    return all(p in optimizer.state for p in model.parameters() if p.requires_grad)
+
+
+# %% wrong="steps_the_real_one" diagnosis="has_side_effects"
+def is_trained_by(model, optimizer):
+    wanted = [p for p in model.parameters() if p.requires_grad]
+    before = [p.detach().clone() for p in wanted]
+    for p in wanted:
+        p.grad = torch.ones_like(p)
+    optimizer.step()
+    return not any(torch.equal(p, old) for p, old in zip(wanted, before, strict=True))
+
+
+# %% wrong="clears_gradients" diagnosis="has_side_effects"
+def is_trained_by(model, optimizer):
+    wanted = [p for p in model.parameters() if p.requires_grad]
+    for p in wanted:
+        p.grad = torch.ones_like(p)
+    optimizer.zero_grad()
+    return all(p.grad is None for p in wanted)
+
+
+# %% wrong="first_group" diagnosis="false_alarm" fitted=true
+def is_trained_by(model, optimizer):
+    wanted = [p for p in model.parameters() if p.requires_grad]
+    return set(wanted) <= set(optimizer.param_groups[0]["params"])
+
+
+# %% wrong="equal_sets" diagnosis="false_alarm" fitted=true
+def is_trained_by(model, optimizer):
+    held = [p for group in optimizer.param_groups for p in group["params"]]
+    wanted = [p for p in model.parameters() if p.requires_grad]
+    return set(held) == set(wanted)
+
+
+# %% wrong="counts_frozen" diagnosis="false_alarm" fitted=true
+def is_trained_by(model, optimizer):
+    held = [p for group in optimizer.param_groups for p in group["params"]]
+    return set(model.parameters()) <= set(held)
+
+
+# %% wrong="same_memory" diagnosis="missed_bug" fitted=true
+def is_trained_by(model, optimizer):
+    held = [p for group in optimizer.param_groups for p in group["params"]]
+    wanted = [p for p in model.parameters() if p.requires_grad]
+    return {p.data_ptr() for p in wanted} <= {p.data_ptr() for p in held}
+
+
+# %% wrong="extends_first_group" diagnosis="has_side_effects" fitted=true
+def is_trained_by(model, optimizer):
+    held = optimizer.param_groups[0]["params"]
+    for group in optimizer.param_groups[1:]:
+        held += group["params"]
+    return {p for p in model.parameters() if p.requires_grad} <= set(held)

@@ -1,0 +1,164 @@
+"""Model-written answers that test the tests."""
+
+# %%
+import torch
+
+
+# %% right="list_in_reverse"
+def save_checkpoint(path, model, optimizer, scheduler):
+    torch.save([part.state_dict() for part in (model, optimizer, scheduler)], path)
+
+
+def load_checkpoint(path, model, optimizer, scheduler):
+    saved = torch.load(path, map_location="cpu")
+    for part in (scheduler, optimizer, model):
+        part.load_state_dict(saved.pop())
+
+
+# %% right="written_atomically"
+def save_checkpoint(path, model, optimizer, scheduler):
+    import os
+
+    with open(path + ".part", "wb") as file:
+        torch.save((model.state_dict(), optimizer.state_dict(), scheduler.state_dict()), file)
+    os.replace(path + ".part", path)
+
+
+def load_checkpoint(path, model, optimizer, scheduler):
+    weights, state, schedule = torch.load(path)
+    model.load_state_dict(weights)
+    optimizer.load_state_dict(state)
+    scheduler.load_state_dict(schedule)
+    print("resumed")
+    return scheduler.last_epoch
+
+
+# %% wrong="no_scheduler" diagnosis="schedule_lost"
+def save_checkpoint(path, model, optimizer, scheduler):
+    torch.save([model.state_dict(), optimizer.state_dict()], path)
+
+
+def load_checkpoint(path, model, optimizer, scheduler):
+    weights, state = torch.load(path)
+    model.load_state_dict(weights)
+    optimizer.load_state_dict(state)
+
+
+# %% wrong="no_optimizer" diagnosis="optimizer_state_lost"
+def save_checkpoint(path, model, optimizer, scheduler):
+    torch.save([model.state_dict(), scheduler.state_dict()], path)
+
+
+def load_checkpoint(path, model, optimizer, scheduler):
+    weights, schedule = torch.load(path)
+    model.load_state_dict(weights)
+    scheduler.load_state_dict(schedule)
+
+
+# %% wrong="live_objects" diagnosis="not_plain_data"
+def save_checkpoint(path, model, optimizer, scheduler):
+    torch.save([model, optimizer, scheduler], path)
+
+
+def load_checkpoint(path, model, optimizer, scheduler):
+    saved = torch.load(path, weights_only=False)
+    for part, old in zip((model, optimizer, scheduler), saved, strict=True):
+        part.load_state_dict(old.state_dict())
+
+
+# %% wrong="assigns" diagnosis="parameters_replaced"
+def save_checkpoint(path, model, optimizer, scheduler):
+    torch.save([part.state_dict() for part in (model, optimizer, scheduler)], path)
+
+
+def load_checkpoint(path, model, optimizer, scheduler):
+    weights, state, schedule = torch.load(path)
+    model.load_state_dict(weights, assign=True)
+    optimizer.load_state_dict(state)
+    scheduler.load_state_dict(schedule)
+
+
+# %% wrong="rebinds_names" diagnosis="weights_lost"
+def save_checkpoint(path, model, optimizer, scheduler):
+    torch.save([part.state_dict() for part in (model, optimizer, scheduler)], path)
+
+
+def load_checkpoint(path, model, optimizer, scheduler):
+    model, optimizer, scheduler = torch.load(path)
+    return model, optimizer, scheduler
+
+
+# %% wrong="moments_without_groups" diagnosis="settings_lost"
+def save_checkpoint(path, model, optimizer, scheduler):
+    torch.save([part.state_dict() for part in (model, optimizer, scheduler)], path)
+
+
+def load_checkpoint(path, model, optimizer, scheduler):
+    weights, state, schedule = torch.load(path)
+    model.load_state_dict(weights)
+    state["param_groups"] = optimizer.state_dict()["param_groups"]
+    optimizer.load_state_dict(state)
+    scheduler.load_state_dict(schedule)
+
+
+# %% wrong="only_last_epoch" diagnosis="schedule_lost" fitted=true
+def save_checkpoint(path, model, optimizer, scheduler):
+    torch.save([model.state_dict(), optimizer.state_dict(), scheduler.last_epoch], path)
+
+
+def load_checkpoint(path, model, optimizer, scheduler):
+    weights, state, scheduler.last_epoch = torch.load(path)
+    model.load_state_dict(weights)
+    optimizer.load_state_dict(state)
+
+
+# %% wrong="parameters_only" diagnosis="buffers_lost" fitted=true
+def save_checkpoint(path, model, optimizer, scheduler):
+    weights = dict(model.named_parameters())
+    torch.save([weights, optimizer.state_dict(), scheduler.state_dict()], path)
+
+
+def load_checkpoint(path, model, optimizer, scheduler):
+    weights, state, schedule = torch.load(path)
+    model.load_state_dict(weights, strict=False)
+    optimizer.load_state_dict(state)
+    scheduler.load_state_dict(schedule)
+
+
+# %% wrong="second_file" diagnosis="not_in_file" fitted=true
+def save_checkpoint(path, model, optimizer, scheduler):
+    torch.save(model.state_dict(), path)
+    torch.save([optimizer.state_dict(), scheduler.state_dict()], path + ".training")
+
+
+def load_checkpoint(path, model, optimizer, scheduler):
+    model.load_state_dict(torch.load(path))
+    state, schedule = torch.load(path + ".training")
+    optimizer.load_state_dict(state)
+    scheduler.load_state_dict(schedule)
+
+
+# %% wrong="kept_in_a_variable" diagnosis="not_in_file" fitted=true
+schedule = {}
+
+
+def save_checkpoint(path, model, optimizer, scheduler):
+    torch.save([model.state_dict(), optimizer.state_dict()], path)
+    schedule.update(scheduler.state_dict())
+
+
+def load_checkpoint(path, model, optimizer, scheduler):
+    weights, state = torch.load(path)
+    model.load_state_dict(weights)
+    optimizer.load_state_dict(state)
+    scheduler.load_state_dict(schedule)
+
+
+# %% wrong="saves_from_the_cpu" diagnosis="saving_changes_run"
+def save_checkpoint(path, model, optimizer, scheduler):
+    torch.save([part.state_dict() for part in (model.cpu(), optimizer, scheduler)], path)
+
+
+def load_checkpoint(path, model, optimizer, scheduler):
+    for part, saved in zip((model, optimizer, scheduler), torch.load(path), strict=True):
+        part.load_state_dict(saved)

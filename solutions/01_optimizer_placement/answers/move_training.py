@@ -1,0 +1,100 @@
+"""Model-written answers that test the tests."""
+
+# %%
+import torch
+
+
+# %% right="reloads_own_state"
+def move_training(model, optimizer, device, dtype):
+    model.to(device, dtype)
+    optimizer.load_state_dict(optimizer.state_dict())
+
+
+# %% right="follows_each_parameter"
+def move_training(model, optimizer, device, dtype):
+    model.to(device).to(dtype)
+    for p in model.parameters():
+        for key in optimizer.state[p].keys() - {"step"}:
+            optimizer.state[p][key] = optimizer.state[p][key].to(p)
+    return model, optimizer
+
+
+# %% wrong="clears_state" diagnosis="state_lost"
+def move_training(model, optimizer, device, dtype):
+    model.to(device, dtype)
+    optimizer.state.clear()
+
+
+# %% wrong="new_optimizer" diagnosis="new_optimizer"
+def move_training(model, optimizer, device, dtype):
+    model.to(device, dtype)
+    new = type(optimizer)(model.parameters())
+    new.load_state_dict(optimizer.state_dict())
+    return new
+
+
+# %% wrong="converts_everything" diagnosis="step_converted"
+def move_training(model, optimizer, device, dtype):
+    model.to(device, dtype)
+    for state in optimizer.state.values():
+        for key, value in state.items():
+            if torch.is_tensor(value):
+                state[key] = value.to(device, dtype)
+
+
+# %% wrong="dtype_only" diagnosis="state_left_behind"
+def move_training(model, optimizer, device, dtype):
+    model.to(device, dtype)
+    for state in optimizer.state.values():
+        for key, value in state.items():
+            if key != "step":
+                state[key] = value.to(dtype)
+
+
+# %% wrong="first_moment_only" diagnosis="state_partly_moved"
+def move_training(model, optimizer, device, dtype):
+    model.to(device, dtype)
+    for state in optimizer.state.values():
+        for key, value in state.items():
+            if key == "exp_avg":
+                state[key] = value.to(device, dtype)
+
+
+# %% wrong="forgets_the_model" diagnosis="model_not_moved"
+def move_training(model, optimizer, device, dtype):
+    for state in optimizer.state.values():
+        for key, value in state.items():
+            if key != "step":
+                state[key] = value.to(device, dtype)
+
+
+# %% wrong="adams_keys" diagnosis="state_left_behind" fitted=true
+def move_training(model, optimizer, device, dtype):
+    model.to(device, dtype)
+    for state in optimizer.state.values():
+        for key, value in state.items():
+            if key in ("exp_avg", "exp_avg_sq"):
+                state[key] = value.to(device, dtype)
+
+
+# %% wrong="skips_scalars" diagnosis="state_partly_moved" fitted=true
+def move_training(model, optimizer, device, dtype):
+    model.to(device, dtype)
+    for state in optimizer.state.values():
+        for key, value in state.items():
+            if value.ndim > 0:
+                state[key] = value.to(device, dtype)
+
+
+# %% wrong="first_group" diagnosis="state_partly_moved" fitted=true
+def move_training(model, optimizer, device, dtype):
+    model.to(device, dtype)
+    for p in optimizer.param_groups[0]["params"]:
+        for key in optimizer.state[p].keys() - {"step"}:
+            optimizer.state[p][key] = optimizer.state[p][key].to(p)
+
+
+# %% wrong="first_gpu_always" diagnosis="model_not_moved" fitted=true
+def move_training(model, optimizer, device, dtype):
+    model.to(device.type, dtype)
+    optimizer.load_state_dict(optimizer.state_dict())

@@ -1,0 +1,159 @@
+"""Model-written answers that test the tests."""
+
+# %%
+import torch
+from torch import nn
+
+
+# %% right="removes_and_appends"
+def swap_head(model, optimizer, n_actions):
+    old = model.head
+    model.head = nn.Linear(old.in_features, n_actions).to(old.weight)
+    for was, now in zip(old.parameters(), model.head.parameters(), strict=True):
+        for group in optimizer.param_groups:
+            kept = [p for p in group["params"] if p is not was]
+            if len(kept) < len(group["params"]):
+                group["params"][:] = [*kept, now]
+        if was in optimizer.state:
+            del optimizer.state[was]
+    return model, optimizer
+
+
+# %% right="by_name"
+def swap_head(model, optimizer, n_actions):
+    names = {id(p): name for name, p in model.named_parameters()}
+    old = model.head
+    model.head = nn.Linear(old.in_features, n_actions).to(old.weight)
+    for group in optimizer.param_groups:
+        group["params"] = [model.get_parameter(names[id(p)]) for p in group["params"]]
+    for p in list(optimizer.state):
+        if names[id(p)].startswith("head."):
+            del optimizer.state[p]
+
+
+# %% wrong="new_optimizer" diagnosis="new_optimizer"
+def swap_head(model, optimizer, n_actions):
+    old = model.head
+    model.head = nn.Linear(old.in_features, n_actions).to(old.weight)
+    return torch.optim.Adam(model.parameters(), lr=0.03)
+
+
+# %% wrong="adds_a_group" diagnosis="old_head_listed"
+def swap_head(model, optimizer, n_actions):
+    old = model.head
+    model.head = nn.Linear(old.in_features, n_actions).to(old.weight)
+    optimizer.add_param_group({"params": model.head.parameters()})
+
+
+# %% wrong="tidies_then_adds_a_group" diagnosis="groups_changed"
+def swap_head(model, optimizer, n_actions):
+    old = model.head
+    model.head = nn.Linear(old.in_features, n_actions).to(old.weight)
+    for group in optimizer.param_groups:
+        group["params"] = [p for p in group["params"] if p not in set(old.parameters())]
+    for p in old.parameters():
+        optimizer.state.pop(p, None)
+    optimizer.add_param_group({"params": model.head.parameters()})
+
+
+# %% wrong="leaves_state" diagnosis="old_state_left"
+def swap_head(model, optimizer, n_actions):
+    old = model.head
+    model.head = nn.Linear(old.in_features, n_actions).to(old.weight)
+    new = {old.weight: model.head.weight, old.bias: model.head.bias}
+    for group in optimizer.param_groups:
+        group["params"] = [new.get(p, p) for p in group["params"]]
+
+
+# %% wrong="clears_state" diagnosis="body_state_lost"
+def swap_head(model, optimizer, n_actions):
+    old = model.head
+    model.head = nn.Linear(old.in_features, n_actions).to(old.weight)
+    new = {old.weight: model.head.weight, old.bias: model.head.bias}
+    for group in optimizer.param_groups:
+        group["params"] = [new.get(p, p) for p in group["params"]]
+    optimizer.state.clear()
+
+
+# %% wrong="hands_state_on" diagnosis="head_inherits_state"
+def swap_head(model, optimizer, n_actions):
+    old = model.head
+    model.head = nn.Linear(old.in_features, n_actions).to(old.weight)
+    new = {old.weight: model.head.weight, old.bias: model.head.bias}
+    for group in optimizer.param_groups:
+        group["params"] = [new.get(p, p) for p in group["params"]]
+    for was, now in new.items():
+        optimizer.state[now] = optimizer.state.pop(was)
+
+
+# %% wrong="list_remove" diagnosis="compares_values"
+def swap_head(model, optimizer, n_actions):
+    old = model.head
+    model.head = nn.Linear(old.in_features, n_actions).to(old.weight)
+    for p in old.parameters():
+        optimizer.param_groups[0]["params"].remove(p)
+
+
+# %% wrong="weight_only" diagnosis="head_not_held"
+def swap_head(model, optimizer, n_actions):
+    old = model.head
+    model.head = nn.Linear(old.in_features, n_actions).to(old.weight)
+    for group in optimizer.param_groups:
+        group["params"] = [model.head.weight if p is old.weight else p for p in group["params"]]
+
+
+# %% wrong="last_group" diagnosis="wrong_group" fitted=true
+def swap_head(model, optimizer, n_actions):
+    old = model.head
+    model.head = nn.Linear(old.in_features, n_actions).to(old.weight)
+    for group in optimizer.param_groups:
+        group["params"] = [p for p in group["params"] if p not in set(old.parameters())]
+    for p in old.parameters():
+        optimizer.state.pop(p, None)
+    optimizer.param_groups[-1]["params"] += model.head.parameters()
+
+
+# %% wrong="forgets_dtype" diagnosis="head_elsewhere" fitted=true
+def swap_head(model, optimizer, n_actions):
+    old = model.head
+    model.head = nn.Linear(old.in_features, n_actions).to(old.weight.device)
+    new = {old.weight: model.head.weight, old.bias: model.head.bias}
+    for group in optimizer.param_groups:
+        group["params"] = [new.get(p, p) for p in group["params"]]
+    for p in old.parameters():
+        optimizer.state.pop(p, None)
+
+
+# %% wrong="skips_same_size" diagnosis="head_kept" fitted=true
+def swap_head(model, optimizer, n_actions):
+    if model.head.out_features == n_actions:
+        return
+    old = model.head
+    model.head = nn.Linear(old.in_features, n_actions).to(old.weight)
+    new = {old.weight: model.head.weight, old.bias: model.head.bias}
+    for group in optimizer.param_groups:
+        group["params"] = [new.get(p, p) for p in group["params"]]
+    for p in old.parameters():
+        optimizer.state.pop(p, None)
+
+
+# %% wrong="assumes_state" diagnosis="KeyError" fitted=true
+def swap_head(model, optimizer, n_actions):
+    old = model.head
+    model.head = nn.Linear(old.in_features, n_actions).to(old.weight)
+    new = {old.weight: model.head.weight, old.bias: model.head.bias}
+    for group in optimizer.param_groups:
+        group["params"] = [new.get(p, p) for p in group["params"]]
+    for p in old.parameters():
+        del optimizer.state[p]
+
+
+# %% wrong="forgets_device" diagnosis="head_elsewhere"
+def swap_head(model, optimizer, n_actions):
+    old = model.head
+    model.head = nn.Linear(old.in_features, n_actions, dtype=old.weight.dtype)
+    new = {old.weight: model.head.weight, old.bias: model.head.bias}
+    for group in optimizer.param_groups:
+        group["params"] = [new.get(p, p) for p in group["params"]]
+    for p in old.parameters():
+        optimizer.state.pop(p, None)

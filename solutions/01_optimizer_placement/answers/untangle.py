@@ -1,0 +1,201 @@
+"""Model-written answers that test the tests."""
+
+# %%
+import torch
+from torch import nn
+
+
+# %% right="sequential"
+from collections import OrderedDict
+
+
+def build(n_inputs, n_actions, lr, device):
+    body = nn.Sequential(nn.Linear(n_inputs, 32, device=device), nn.Tanh())
+    model = nn.Sequential(OrderedDict(body=body, head=nn.Linear(32, n_actions, device=device)))
+    return [model, torch.optim.Adam([{"params": p} for p in model.parameters()], lr=lr)]
+
+
+# %% right="device_property"
+class Agent(nn.Module):
+    def __init__(self, n_inputs, n_actions):
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(n_inputs, 32), nn.Tanh())
+        self.head = nn.Linear(32, n_actions)
+
+    @property
+    def device(self):
+        return self.head.weight.device
+
+    def forward(self, x):
+        return self.head(self.body(x.to(self.device)))
+
+
+def build(n_inputs, n_actions, lr, device):
+    model = Agent(n_inputs, n_actions).to(device)
+    return model, torch.optim.Adam(model.parameters(), lr=lr)
+
+
+# %% right="moves_last"
+class Agent(nn.Module):
+    def __init__(self, n_inputs, n_actions):
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(n_inputs, 32), nn.Tanh())
+        self.head = nn.Linear(32, n_actions)
+
+    def forward(self, x):
+        return self.head(self.body(x))
+
+
+def build(n_inputs, n_actions, lr, device):
+    model = Agent(n_inputs, n_actions)
+    optimizer = torch.optim.Adam(model.parameters(), lr=lr)
+    print("moving to", device)
+    return model.to(device), optimizer
+
+
+# %% wrong="keeps_device" diagnosis="stores_device"
+class Agent(nn.Module):
+    def __init__(self, n_inputs, n_actions, device):
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(n_inputs, 32), nn.Tanh())
+        self.head = nn.Linear(32, n_actions)
+        self.where = device
+
+    def forward(self, x):
+        return self.head(self.body(x.to(self.where)))
+
+
+def build(n_inputs, n_actions, lr, device):
+    model = Agent(n_inputs, n_actions, device).to(device)
+    return model, torch.optim.Adam(model.parameters(), lr=lr)
+
+
+# %% wrong="optimizer_in_a_list" diagnosis="holds_optimizer"
+class Agent(nn.Module):
+    def __init__(self, n_inputs, n_actions):
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(n_inputs, 32), nn.Tanh())
+        self.head = nn.Linear(32, n_actions)
+
+    def forward(self, x):
+        return self.head(self.body(x))
+
+
+def build(n_inputs, n_actions, lr, device):
+    model = Agent(n_inputs, n_actions).to(device)
+    model.training_tools = [torch.optim.Adam(model.parameters(), lr=lr)]
+    return model, model.training_tools[0]
+
+
+# %% wrong="never_moved" diagnosis="device_ignored"
+class Agent(nn.Module):
+    def __init__(self, n_inputs, n_actions):
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(n_inputs, 32), nn.Tanh())
+        self.head = nn.Linear(32, n_actions)
+
+    def forward(self, x):
+        return self.head(self.body(x))
+
+
+def build(n_inputs, n_actions, lr, device):
+    model = Agent(n_inputs, n_actions)
+    return model, torch.optim.Adam(model.parameters(), lr=lr)
+
+
+# %% wrong="two_agents" diagnosis="not_trained"
+class Agent(nn.Module):
+    def __init__(self, n_inputs, n_actions):
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(n_inputs, 32), nn.Tanh())
+        self.head = nn.Linear(32, n_actions)
+
+    def forward(self, x):
+        return self.head(self.body(x))
+
+
+def build(n_inputs, n_actions, lr, device):
+    optimizer = torch.optim.Adam(Agent(n_inputs, n_actions).parameters(), lr=lr)
+    return Agent(n_inputs, n_actions).to(device), optimizer
+
+
+# %% wrong="forward_picks_gpu" diagnosis="forward_moves_input"
+class Agent(nn.Module):
+    def __init__(self, n_inputs, n_actions):
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(n_inputs, 32), nn.Tanh())
+        self.head = nn.Linear(32, n_actions)
+
+    def forward(self, x):
+        return self.head(self.body(x.cuda() if torch.cuda.is_available() else x))
+
+
+def build(n_inputs, n_actions, lr, device):
+    model = Agent(n_inputs, n_actions).to(device)
+    return model, torch.optim.Adam(model.parameters(), lr=lr)
+
+
+# %% wrong="no_activation" diagnosis="network_changed"
+class Agent(nn.Module):
+    def __init__(self, n_inputs, n_actions):
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(n_inputs, 32))
+        self.head = nn.Linear(32, n_actions)
+
+    def forward(self, x):
+        return self.head(self.body(x))
+
+
+def build(n_inputs, n_actions, lr, device):
+    model = Agent(n_inputs, n_actions).to(device)
+    return model, torch.optim.Adam(model.parameters(), lr=lr)
+
+
+# %% wrong="fixed_rate" diagnosis="rate_ignored" fitted=true
+class Agent(nn.Module):
+    def __init__(self, n_inputs, n_actions):
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(n_inputs, 32), nn.Tanh())
+        self.head = nn.Linear(32, n_actions)
+
+    def forward(self, x):
+        return self.head(self.body(x))
+
+
+def build(n_inputs, n_actions, lr, device):
+    model = Agent(n_inputs, n_actions).to(device)
+    return model, torch.optim.Adam(model.parameters(), lr=0.03)
+
+
+# %% wrong="fixed_sizes" diagnosis="network_changed" fitted=true
+class Agent(nn.Module):
+    def __init__(self, n_inputs, n_actions):
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(n_inputs, 32), nn.Tanh())
+        self.head = nn.Linear(32, n_actions)
+
+    def forward(self, x):
+        return self.head(self.body(x))
+
+
+def build(n_inputs, n_actions, lr, device):
+    model = Agent(4, 3).to(device)
+    return model, torch.optim.Adam(model.parameters(), lr=lr)
+
+
+# %% wrong="first_gpu_always" diagnosis="device_ignored" fitted=true
+class Agent(nn.Module):
+    def __init__(self, n_inputs, n_actions):
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(n_inputs, 32), nn.Tanh())
+        self.head = nn.Linear(32, n_actions)
+
+    def forward(self, x):
+        return self.head(self.body(x))
+
+
+def build(n_inputs, n_actions, lr, device):
+    model = Agent(n_inputs, n_actions)
+    if str(device) != "cpu":
+        model.cuda()
+    return model, torch.optim.Adam(model.parameters(), lr=lr)

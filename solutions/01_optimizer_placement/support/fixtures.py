@@ -1,0 +1,66 @@
+"""A small task, a model for it, and the usual training loop."""
+
+from collections import OrderedDict
+
+import torch
+from torch import nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
+
+N_INPUTS = 4
+
+
+def make_model(width: int = 32, n_actions: int = 3, batch_norm: bool = False) -> nn.Sequential:
+    """A network with a `body` and a `head`. Batch normalisation gives it buffers."""
+    body = nn.Sequential(nn.Linear(N_INPUTS, width), nn.Tanh())
+    if batch_norm:
+        body.append(nn.BatchNorm1d(width))
+    return nn.Sequential(OrderedDict(body=body, head=nn.Linear(width, n_actions)))
+
+
+def train(
+    model: nn.Module, optimizer: Optimizer, steps: int, scheduler: LRScheduler | None = None
+) -> list[float]:
+    """Fit the values of the actions in the same 128 situations. Return each step's loss."""
+    draw = torch.Generator().manual_seed(1)
+    situations = torch.randn(128, N_INPUTS, generator=draw)
+    values = torch.tanh(situations @ (0.7 * torch.randn(N_INPUTS, 16, generator=draw)))
+    weight = next(model.parameters())
+    situations = situations.to(weight.device, weight.dtype)
+    values = values.to(weight.device, weight.dtype)
+
+    losses = []
+    for _ in range(steps):
+        optimizer.zero_grad()
+        predicted = model(situations)
+        loss = (predicted - values[:, : predicted.shape[1]]).square().mean()
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+        if isinstance(scheduler, ReduceLROnPlateau):
+            scheduler.step(losses[-1])
+        elif scheduler is not None:
+            scheduler.step()
+    return losses
+
+
+class Scale(nn.Module):
+    """Multiplies by one learned number: a parameter with no dimensions."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.factor = nn.Parameter(torch.tensor(1.0))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.factor * x
+
+
+class Lookup(nn.Module):
+    """Looks the values up by the signs of the inputs. Its gradient is sparse."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.table = nn.Embedding(N_INPUTS + 1, 3, sparse=True)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.table((x > 0).sum(dim=1))
