@@ -109,6 +109,7 @@ UNREADABLE = {
     "other kind of file": [b"see my email", bytes(range(255, 0, -1))],
     "JSON but not a notebook": [b"[1]", b'{"a": 1}', b'{"cells": 3}'],
     "is damaged": [b'{"cells": [,]}', b'{"cells": []} {}', b'{"cells": ["]\n}'],
+    "over 10,000 cells": [b'{"cells": [' + b"{}," * 10_000 + b"{}]}"],
     "merge conflict": [b'{\n<<<<<<< HEAD\n"cells": []\n=======\n>>>>>>> b\n}'],
     "nested over 100": [b"[" * 10**6, b'{"cells": [{"outputs": ' + b"[" * 10**6],
     "far more JSON values": [b"[" + b"0," * 3 * 10**6 + b"0]", b"[" + b"[]," * 10**6 + b"0]"],

@@ -3,8 +3,9 @@
 import os
 import stat
 from collections.abc import Iterator
+from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from .limits import MAX_FOLDER_DEPTH
 
@@ -78,7 +79,7 @@ def cannot_read(error: OSError) -> str:
     return f"it cannot be read ({error.strerror or error})"
 
 
-def open_plain(path: Path) -> BinaryIO:
+def open_plain(path: Path) -> BufferedReader:
     """Open an ordinary file; fail if it has become a link or a pipe since it was listed."""
     guards = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
     file = open(path, "rb", opener=lambda name, flags: os.open(name, flags | guards))  # noqa: SIM115

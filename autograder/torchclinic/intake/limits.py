@@ -8,6 +8,10 @@ MAX_NOTEBOOK_BYTES = 100 * MB
 MAX_SUBMISSION_BYTES = 250 * MB
 MAX_SUBMISSION_FILES = 2_000
 MAX_FOLDER_DEPTH = 20
+MAX_ARCHIVE_BYTES = 2_000 * MB
+"""What one import may unpack to, zips inside it included."""
+MAX_ARCHIVE_FILES = 50_000
+MAX_ZIP_DEPTH = 3
 
 
 class Unreadable(InputError):

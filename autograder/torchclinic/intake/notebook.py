@@ -11,6 +11,7 @@ from .limits import MAX_NOTEBOOK_BYTES, Unreadable, in_words
 _CELL_TYPES = {"code": "code", "raw": "raw", "plaintext": "raw"} | dict.fromkeys(
     ("markdown", "heading", "html", "text"), "markdown"
 )
+_MAX_CELLS = 10_000
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -35,6 +36,8 @@ def read_notebook(data: bytes, name: str) -> nbformat.NotebookNode:
             f"{name} is JSON but not a notebook, since it has no list of cells; "
             "hand in the .ipynb file as Jupyter saved it."
         )
+    if len(cells) > _MAX_CELLS:
+        raise Unreadable(f"{name} has over {_MAX_CELLS:,} cells; delete the spare ones.")
     metadata = _as_dict(document.get("metadata"))
     metadata.pop("widgets", None)
     for key in ("kernelspec", "language_info"):
@@ -129,7 +132,8 @@ def _as_dict(value: Any) -> dict[str, Any]:
 def _clean(value: Any) -> Any:
     """Without the characters that Python cannot compile (NUL) or encode (lone surrogates)."""
     if isinstance(value, str):
-        return _SURROGATE.sub("\ufffd", value.replace("\0", ""))
+        text = value.replace("\0", "")
+        return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
     if isinstance(value, list):
         return [_clean(item) for item in value]
     if isinstance(value, dict):

@@ -26,7 +26,7 @@ def parse_timestamp(data: bytes) -> datetime | None:
     zone: tzinfo | None = UTC
     try:
         if (named := _NAMED_ZONE.fullmatch(text)) and named[2].upper() not in ("AM", "PM"):
-            text, zone = named[1], _zone(named[2])
+            text, zone = named[1], zone_named(named[2])
         # Two defaults show whether the parser had to make up part of the date.
         moment, again = (parser.parse(text, default=datetime(n, n, n)) for n in (1, 2))
         if zone is None or moment != again:
@@ -36,7 +36,7 @@ def parse_timestamp(data: bytes) -> datetime | None:
         return None
 
 
-def _zone(name: str) -> tzinfo | None:
+def zone_named(name: str) -> tzinfo | None:
     """The exchange writes abbreviations, of which the zone database knows only a few."""
     hours = {"UTC": 0, "GMT": 0, "Z": 0, "CEST": 2, "CET": 1, "EEST": 3, "EET": 2, "WEST": 1}
     hours |= {"EDT": -4, "EST": -5, "CDT": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
