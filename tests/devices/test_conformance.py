@@ -108,6 +108,7 @@ TABLE = [
     ("new_tensor", lambda x: x.new_tensor([1, 2]), [G0], G0),
     ("new_tensor of a tensor", lambda x, y: x.new_tensor(y), [C, G0], C),
     ("legacy new", lambda x: x.new(2).zero_(), [G0], G0),
+    ("legacy new of a tensor", lambda x, y: x.new(y), [G0, C], TypeError),
     ("tensor of a tensor", torch.tensor, [G0], G0),
     ("tensor of a list", lambda x: torch.tensor([x[0, 0], x[0, 1]]), [G0], C),
     ("as_tensor", lambda x: torch.as_tensor(x, device=G0), [C], G0),

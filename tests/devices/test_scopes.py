@@ -8,6 +8,7 @@ import threading
 
 import pytest
 import torch
+from torch.cuda import device_count, is_available
 
 from torchclinic.devices import (
     device,
@@ -21,10 +22,6 @@ from torchclinic.devices import (
     stack,
 )
 from torchclinic.errors import InputError, Unavailable
-
-
-def count():
-    return torch.cuda.device_count()
 
 
 @pytest.fixture(autouse=True)
@@ -46,13 +43,13 @@ def test_blocks_nest_and_zero_is_allowed():
         torch.cuda.set_device(1)
         x = torch.ones(1).cuda()
         with gpus(0):
-            assert not torch.cuda.is_available() and count() == 0
+            assert not torch.cuda.is_available() and device_count() == 0
             with pytest.raises((AssertionError, RuntimeError), match="CUDA|NVIDIA"):
                 torch.ones(1).cuda()
             with gpus(3):
-                assert (count(), torch.cuda.current_device()) == (3, 0)
-        assert (count(), torch.cuda.current_device(), str(x.device)) == (2, 1, "cuda:1")
-    assert count() == 0 and x.device.type == "cpu"
+                assert (device_count(), torch.cuda.current_device()) == (3, 0)
+        assert (device_count(), torch.cuda.current_device(), str(x.device)) == (2, 1, "cuda:1")
+    assert device_count() == 0 and x.device.type == "cpu"
 
 
 def test_torch_is_restored_exactly_even_after_an_error():
@@ -74,6 +71,12 @@ def test_torch_is_restored_exactly_even_after_an_error():
     assert modes_after == modes and torch.equal(torch.get_rng_state(), random_state)
 
 
+def test_queries_imported_beforehand_follow_the_simulation():
+    with gpus(2):
+        assert (is_available(), device_count()) == (True, 2)
+    assert (is_available(), device_count()) == (False, 0)
+
+
 def test_a_default_device_ends_with_the_gpus():
     with gpus(2):
         torch.set_default_device("cuda:1")
@@ -88,19 +91,19 @@ def test_a_default_device_ends_with_the_gpus():
 def test_cells_can_be_run_twice_or_edited(second):
     two = gpus(2).start()
     two = gpus(second).start()
-    assert count() == second
+    assert device_count() == second
     two.stop()
-    assert count() == 0
+    assert device_count() == 0
     two.stop()
-    assert count() == 0
+    assert device_count() == 0
 
 
 def test_starts_nest_and_stop_in_any_order():
     two, one, three = gpus(2).start(), gpus(1).start(), gpus(3).start()
     one.stop()
-    assert count() == 3
+    assert device_count() == 3
     three.stop()
-    assert count() == 2
+    assert device_count() == 2
     two.stop()
 
 
@@ -160,11 +163,11 @@ def test_a_check_gets_its_own_machine(monkeypatch, capsys, setting, expected):
     torch.set_default_device("cuda:2")
     with runner_device() as chosen:
         assert str(torch.ones(1, device=chosen).device) == expected
-        assert count() == (expected != "cpu") and torch.ones(1).device.type == "cpu"
+        assert device_count() == (expected != "cpu") and torch.ones(1).device.type == "cpu"
         with gpus(2, quiet=True):
-            assert count() == 2
+            assert device_count() == 2
         gpus(3, quiet=True).start()
-    assert count() == 3 and str(torch.ones(1).device) == "cuda:2"
+    assert device_count() == 3 and str(torch.ones(1).device) == "cuda:2"
     left_on.stop()
     assert capsys.readouterr() == ("", "")
 
@@ -184,7 +187,7 @@ def test_surplus_gpus_are_hidden():
                     action()
         with hiding.only(0), pytest.raises(RuntimeError, match="No CUDA GPUs"):
             torch.ones(1).cuda()
-        assert count() == 3
+        assert device_count() == 3
 
 
 def test_tf32_is_turned_off_and_back_on():

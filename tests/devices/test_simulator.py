@@ -307,6 +307,7 @@ def under_autocast():
         lambda: torch.cuda.current_blas_handle(),
         lambda: torch.set_default_tensor_type(torch.cuda.FloatTensor),
         lambda: torch.eye(2).cuda().to_sparse_csr(),
+        lambda: np.from_dlpack(torch.ones(2).cuda()),
         lambda: torch.jit.trace(nn.ReLU(), torch.ones(2).cuda()),
         lambda: torch.export.export(nn.ReLU(), (torch.ones(2).cuda(),)),
         lambda: torch.jit.script(nn.ReLU())(torch.ones(2).cuda()),

@@ -48,10 +48,9 @@ def only(count: int) -> Iterator[None]:
         guard.refuse_hidden(device)
         set_device(device)
 
-    answers = {"is_available": lambda: count > 0, "device_count": lambda: count}
     patches = [
-        *patching.public(torch.cuda, **answers, set_device=set_visible_device),
-        *patching.public(torch.accelerator, **answers),
+        *patching.public(torch.cuda, set_device=set_visible_device),
+        *patching.gpu_count(lambda: count),
         *patching.in_new_threads(lambda: internals.function_mode(guard)),
     ]
     with patching.applied(patches), internals.function_mode(guard):

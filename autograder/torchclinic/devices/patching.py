@@ -3,8 +3,11 @@
 import contextlib
 import functools
 import threading
+import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+
+import torch
 
 from . import internals
 
@@ -21,11 +24,30 @@ def private(**replacements: Any) -> list[Patch]:
     return [(*internals.place_of(alias), value) for alias, value in replacements.items()]
 
 
+def gpu_count(count: Callable[[], int]) -> list[Patch]:
+    """Answer "how many GPUs?", even through `from torch.cuda import is_available` done earlier."""
+    answers = {"is_available": lambda: count() > 0, "device_count": count}
+    patches: list[Patch] = []
+    for module in (torch.cuda, torch.accelerator):
+        for name, answer in answers.items():
+            original = getattr(module, name)
+            if getattr(original, "__globals__", None) is vars(module) and not original.__closure__:
+                # Its new body looks its own name up in the module, and so finds our answer.
+                patches.append((original, "__code__", _forwarder(name)))
+            patches.append((module, name, answer))
+    return patches
+
+
+@functools.cache
+def _forwarder(name: str) -> types.CodeType:
+    return eval(f"lambda: {name}()").__code__
+
+
 @contextlib.contextmanager
 def applied(patches: Iterable[Patch]) -> Iterator[None]:
     with contextlib.ExitStack() as undo:
         for owner, name, value in patches:
-            original = vars(owner).get(name, _ABSENT)
+            original = owner.__code__ if name == "__code__" else vars(owner).get(name, _ABSENT)
             setattr(owner, name, value)
             if original is _ABSENT:
                 undo.callback(delattr, owner, name)

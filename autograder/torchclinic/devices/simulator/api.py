@@ -31,6 +31,8 @@ class Api(TorchFunctionMode):
             rules.check_rnn(*args)
         elif func is torch.meshgrid and len(set(map(where, tensors_in(args)))) > 1:
             raise RuntimeError("torch.meshgrid expects all tensors to have the same device")
+        elif func is Tensor.new and len(args) == 2 and isinstance(args[1], Tensor):
+            rules.check_alias(where(args[0]), args[1])
         elif func is internals.pack_padded:
             rules.check_lengths(args[1])
         result = _call(func, args, kwargs)

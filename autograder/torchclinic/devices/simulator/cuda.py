@@ -70,14 +70,13 @@ def _set_device(device: Any) -> None:
 
 def patches() -> list[patching.Patch]:
     shared = {
-        "is_available": lambda: True,
-        "device_count": lambda: labels.machine.count,
         "current_stream": Stream,
         "set_stream": _nothing,
         "synchronize": _nothing,
         "empty_cache": _nothing,
     }
     return [
+        *patching.gpu_count(lambda: labels.machine.count),
         *patching.public(
             torch.cuda,
             **shared,

@@ -88,6 +88,15 @@ def check_rnn(data: Tensor, *rest: Any) -> None:
                 )
 
 
+def check_alias(index: int, tensor: Tensor) -> None:
+    """Given a tensor, the old constructors share its memory, and so cannot change its kind."""
+    if (index == CPU) != (where(tensor) == CPU):
+        raise TypeError(
+            f"expected TensorOptions(device={'cpu' if index == CPU else 'cuda'}) "
+            f"(got TensorOptions(device={name_of(where(tensor))}))"
+        )
+
+
 def check_lengths(lengths: Tensor) -> None:
     if where(lengths) != CPU:
         raise RuntimeError(

@@ -6,7 +6,7 @@ import torch
 
 from .. import patching
 from ..errors import not_simulated
-from . import labels
+from . import labels, rules
 from .labels import CPU
 
 _KINDS = ("BFloat16", "Bool", "Byte", "Char", "Double", "Float", "Half", "Int", "Long", "Short")
@@ -18,15 +18,9 @@ class TensorType(type):
     is_cuda: bool
 
     def __call__(cls, *args: Any, **kwargs: Any) -> torch.Tensor:
-        if args and isinstance(args[0], torch.Tensor) and not cls._fits(args[0]):
-            expected = "cuda" if cls.is_cuda else "cpu"
-            raise TypeError(
-                f"expected TensorOptions(device={expected}) "
-                f"(got TensorOptions(device={args[0].device}))"
-            )
-        if not cls.is_cuda:
-            return cls.real(*args, **kwargs)
-        index = labels.gpu_index(kwargs.pop("device", None))
+        index = labels.gpu_index(kwargs.pop("device", None)) if cls.is_cuda else CPU
+        if labels.machine.count and args and isinstance(args[0], torch.Tensor):
+            rules.check_alias(index, args[0])
         tensor = cls.real(*args, **kwargs)
         return tensor if cls._fits(tensor) else labels.move(tensor, index)
 
