@@ -81,17 +81,20 @@ class Course:
 
     def limits(self) -> Limits:
         settings = dict(self.config.TorchClinic)
+        required = bool(settings.pop("require_sandbox", False))
         if timeout := self.config.Execute.get(
             "timeout", self.config.ExecutePreprocessor.get("timeout")
         ):
             settings.setdefault("cell_seconds", timeout if timeout > 0 else float("inf"))
-        known = [field.name for field in fields(Limits)]
+        known = [field.name for field in fields(Limits) if field.repr]
         for name, value in settings.items():
             if name not in known:
                 raise InputError(f"TorchClinic.{name} is no setting; there are {', '.join(known)}.")
             if not isinstance(value, int | float) or not value > 0:
                 raise InputError(f"TorchClinic.{name} must be a positive number, not {value!r}.")
-        return Limits(**settings)
+        return Limits(
+            **settings, private_folders=(str(self.root),), require_sandbox=required
+        )
 
     @contextmanager
     def locked(self, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:

@@ -196,7 +196,7 @@ class _Rebuilder:
         for match in self.found:
             if match.index is not None:
                 anchor = match.index
-            elif anchor in (index - 1, index) and _is_prose(match.cell):
+            elif anchor in (index - 1, index) and not match.by and _is_prose(match.cell):
                 return match
         return None
 

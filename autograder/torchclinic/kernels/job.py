@@ -13,6 +13,9 @@ class Limits:
     submission_seconds: float = 600
     output_characters: int = 100_000  # of text, for each cell
     memory_megabytes: int = 4096  # for the kernel and its children together
+    # These two cannot change a mark, so they stay out of the repr, which decides on regrading.
+    private_folders: tuple[str, ...] = field(default=(), repr=False)  # never shown to a kernel
+    require_sandbox: bool = field(default=False, repr=False)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """nbgrader's gradebook, with one table of our own in it."""
 
 import os
+import shutil
 import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +9,6 @@ from datetime import datetime
 from typing import Any
 
 from nbgrader.api import Gradebook
-from nbgrader.utils import setenv
 from sqlalchemy import JSON, String
 from sqlalchemy.exc import DatabaseError
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
@@ -46,11 +46,9 @@ def open_gradebook(course: Course) -> Iterator[Gradebook]:
     url = course.directory.db_url
     if url.startswith("sqlite:") and "?" not in url:
         url += f"?timeout={BUSY_SECONDS}"
-    # nbgrader runs `alembic` to make a gradebook, and our environment may not be activated.
-    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
+    _put_alembic_on_path()
     try:
-        with setenv(PATH=path):
-            gradebook = Gradebook(url, course.directory.course_id or "default_course")
+        gradebook = Gradebook(url, course.directory.course_id or "default_course")
         with gradebook:
             _Base.metadata.create_all(gradebook.engine)
             if gradebook.db.query(Record).filter(Record.format > FORMAT).first():
@@ -60,3 +58,10 @@ def open_gradebook(course: Course) -> Iterator[Gradebook]:
         raise InputError(
             f"The gradebook {course.directory.db_url} cannot be used: {error.orig}."
         ) from error
+
+
+def _put_alembic_on_path() -> None:
+    """nbgrader runs it to make a gradebook, and our environment may not be activated."""
+    scripts = sysconfig.get_path("scripts")
+    if shutil.which("alembic") != shutil.which("alembic", path=scripts):
+        os.environ["PATH"] = os.pathsep.join([scripts, os.environ.get("PATH", os.defpath)])

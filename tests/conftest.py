@@ -1,0 +1,30 @@
+import shutil
+
+import pytest
+
+# Imports wait until a fixture is used: the conformance table runs where only torch and pytest are.
+
+
+@pytest.fixture(scope="session")
+def released_course(tmp_path_factory):
+    """A course that holds the tiny lesson. Shared, so only for reading."""
+    from helpers import tiny_sources
+    from torchclinic.course.folder import Course
+    from torchclinic.course.release import release
+
+    folder = tiny_sources(tmp_path_factory.mktemp("released") / "course")
+    release(Course.open(folder), ["tiny"])
+    return folder
+
+
+@pytest.fixture
+def course(released_course, tmp_path):
+    return shutil.copytree(released_course, tmp_path / "course")
+
+
+@pytest.fixture(scope="session")
+def tiny(released_course):
+    from torchclinic.course.folder import Course
+    from torchclinic.course.lesson_source import LessonSource
+
+    return LessonSource(Course.open(released_course), "tiny")

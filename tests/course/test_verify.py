@@ -1,0 +1,72 @@
+import re
+import textwrap
+
+from helpers import ROOT, as_bytes, clinic, edit, scores, student_notebook
+
+FAULTY_BANK = """
+# %% wrong="really_right" diagnosis="sum"
+def total(numbers):
+    return sum(numbers)
+
+# %% right="really_wrong"
+def total(numbers):
+    return numbers[0] + numbers[1]
+
+# %% wrong="misdiagnosed" diagnosis="sign"
+def total(numbers):
+    return 0
+
+# %% wrong="crashes" diagnosis="stopped"
+def total(numbers):
+    __import__("os").abort()
+
+# %% right="leans_on_a_demonstration"
+def total(numbers):
+    return sum(numbers) + 0 * len(sample)
+
+# %% wrong="not_fitted" diagnosis="sum" fitted=true
+def total(numbers):
+    return 1
+"""
+
+
+def test_verify_reports_each_kind_of_fault(course):
+    (course / "solutions/tiny/answers/total.py").write_text(FAULTY_BANK)
+    edit(course / "solutions/tiny/tiny.py", "# return x // 2", "# return x.abs() / 2")
+    clinic("release", cwd=course)
+    printed = clinic("verify", cwd=course, status=1).stdout
+    assert "6 problems" in printed
+    for problem in (
+        "halve: the starter earns points in halve_visible",
+        "really_right is wrong, but passes every test",
+        "really_wrong is right, but fails total_hidden_length",
+        "misdiagnosed should be diagnosed sign, not sum",
+        "leans_on_a_demonstration is right, but fails",
+        "not_fitted is marked as fitted",
+    ):
+        assert problem in printed
+
+
+def test_following_the_manual_makes_a_seventh_lesson(course):
+    manual = (ROOT / "docs/writing-a-lesson.md").read_text()
+    blocks = [textwrap.dedent(block) for block in re.findall(r"(?s)```python\n(.*?)```", manual)]
+
+    def block(marker):
+        return next(text for text in blocks if marker in text)
+
+    folder = course / "solutions/07_example"
+    for name, text in {
+        "07_example.py": block("setup=true"),
+        "support/__init__.py": block("Lesson("),
+        "support/halve.py": block("exercise = Exercise("),
+        "answers/halve.py": block('right="'),
+    }.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    clinic("release", "07_example", cwd=course)
+    assert "all is well" in clinic("verify", "07_example", cwd=course).stdout
+
+    notebook = student_notebook(course, "07_example", halve="halve = lambda x: x * 0.5")
+    (course / "a.ipynb").write_bytes(as_bytes(notebook))
+    (result,) = scores("a.ipynb", cwd=course)
+    assert (result["lesson"], result["score"], result["max_score"]) == ("07_example", 3, 3)

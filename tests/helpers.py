@@ -1,0 +1,113 @@
+"""What tests share: running commands, and making submissions."""
+
+import csv
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+
+from torchclinic.course.bank import with_answers
+from torchclinic.course.create import CONFIG
+from torchclinic.grading.template import grade_id
+
+ROOT = Path(__file__).parents[1]
+TINY = ROOT / "tests" / "tiny"
+LESSONS = sorted(path.parent.name for path in ROOT.glob("solutions/*/*.ipynb"))
+
+RIGHT = {
+    "halve": "def halve(x):\n    return x / 2",
+    "total": "def total(numbers):\n    return sum(numbers)",
+}
+FITTED = "def halve(x):\n    return x.abs() / 2"  # earns 1 of 3
+WRONG = "def halve(x):\n    return x * 2"  # earns 0 of 3
+FULL = 7
+
+
+def environment(**extra):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    return os.environ | {"PATH": path} | extra
+
+
+def run(*command, cwd=None, status=0, **extra):
+    done = subprocess.run(
+        list(map(str, command)), cwd=cwd, env=environment(**extra), capture_output=True, text=True
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def clinic(*arguments, **options):
+    done = run(sys.executable, "-m", "torchclinic", *arguments, **options)
+    assert "Traceback (most recent call last)" not in done.stderr
+    return done
+
+
+def nbgrader(*arguments, **options):
+    return run(sys.executable, "-m", "nbgrader", *arguments, **options)
+
+
+def scores(*arguments, **options):
+    lines = clinic("score", "--json", *arguments, **options).stdout.splitlines()
+    return [json.loads(line) for line in lines]
+
+
+def tiny_sources(folder):
+    shutil.copytree(TINY, folder, ignore=shutil.ignore_patterns("__pycache__", ".*"))
+    (folder / "nbgrader_config.py").write_text(CONFIG)
+    return folder
+
+
+def configure(course, *lines):
+    with (course / "nbgrader_config.py").open("a") as file:
+        print(*lines, sep="\n", file=file)
+
+
+def edit(path, old, new):
+    text = path.read_text()
+    assert old in text
+    path.write_text(text.replace(old, new))
+
+
+def student_notebook(course, lesson="tiny", **answers):
+    released = nbformat.read(course / "notebooks" / lesson / f"{lesson}.ipynb", as_version=4)
+    return with_answers(released, answers)
+
+
+def index_of(notebook, name):
+    return next(i for i, cell in enumerate(notebook.cells) if grade_id(cell) == name)
+
+
+def cell_of(notebook, name):
+    return notebook.cells[index_of(notebook, name)]
+
+
+def insert(notebook, before, source):
+    place = len(notebook.cells) if before is None else index_of(notebook, before)
+    notebook.cells.insert(place, nbformat.v4.new_code_cell(source))
+
+
+def as_bytes(notebook):
+    return notebook if isinstance(notebook, bytes) else json.dumps(notebook).encode()
+
+
+def submit(course, student, work, lesson="tiny"):
+    """`work` is a notebook, or notebooks and other files by name."""
+    files = work if type(work) is dict else {f"{lesson}.ipynb": work}
+    for name, content in files.items():
+        path = course / "submitted" / student / lesson / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(as_bytes(content))
+
+
+def read_csv(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def exported(course):
+    clinic("export", "-o", "marks.csv", cwd=course)
+    return {row["student_id"]: row for row in read_csv(course / "marks.csv")}
