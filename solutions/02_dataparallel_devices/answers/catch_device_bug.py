@@ -1,0 +1,212 @@
+"""Model-written answers to `catch_device_bug`."""
+
+# %%
+import copy
+
+import torch
+from torch import nn
+
+
+# %% right="without_copying"
+def is_parallel_safe(model, x):
+    modes = {module: module.training for module in model.modules()}
+    trained = [p for p in model.parameters() if p.requires_grad]
+    model.eval()
+    try:
+        results = []
+        for candidate in (model, nn.DataParallel(model)):
+            output = candidate(x)
+            gradients = torch.autograd.grad(output.sum(), trained, materialize_grads=True)
+            results.append((output, gradients))
+        torch.testing.assert_close(*results, atol=1e-4, rtol=0)
+        return True
+    except Exception as error:
+        print(error)
+        return False
+    finally:
+        for module, mode in modes.items():
+            module.training = mode
+
+
+# %% right="one_long_vector"
+def is_parallel_safe(model, x):
+    bare = copy.deepcopy(model).eval()
+    wrapped = nn.DataParallel(copy.deepcopy(bare), device_ids=[0, 1])
+    shapes, vectors = [], []
+    for candidate in (bare, wrapped):
+        for p in candidate.parameters():
+            p.grad = torch.zeros_like(p)
+        try:
+            output = candidate(x)
+        except Exception:
+            return False
+        output.sum().backward()
+        shapes.append(output.shape)
+        parts = [output, *(p.grad for p in candidate.parameters())]
+        vectors.append(torch.cat([part.flatten() for part in parts]))
+    return shapes[0] == shapes[1] and (vectors[0] - vectors[1]).abs().max() <= 1e-4
+
+
+# %% wrong="always_no" diagnosis="false_alarm"
+def is_parallel_safe(model, x):
+    return False
+
+
+# %% wrong="never_wraps" diagnosis="misses_error"
+def is_parallel_safe(model, x):
+    return torch.allclose(model(x), model(x))
+
+
+# %% wrong="only_runs_it" diagnosis="misses_output"
+def is_parallel_safe(model, x):
+    try:
+        nn.DataParallel(model)(x)
+    except Exception:
+        return False
+    return True
+
+
+# %% wrong="no_try" diagnosis="error_escapes"
+def is_parallel_safe(model, x):
+    return torch.allclose(model(x), nn.DataParallel(model)(x), atol=1e-4)
+
+
+# %% wrong="training_mode" diagnosis="training_mode"
+def is_parallel_safe(model, x):
+    def run(parallel):
+        trial = copy.deepcopy(model)
+        output = (nn.DataParallel(trial) if parallel else trial)(x)
+        output.sum().backward()
+        gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in trial.parameters()]
+        return [output, *gradients]
+
+    try:
+        pairs = list(zip(run(False), run(True), strict=True))
+    except Exception:
+        return False
+    return all(a.shape == b.shape and torch.allclose(a, b, atol=1e-4) for a, b in pairs)
+
+
+# %% wrong="default_tolerance" diagnosis="too_strict"
+def is_parallel_safe(model, x):
+    def run(parallel):
+        trial = copy.deepcopy(model).eval()
+        output = (nn.DataParallel(trial) if parallel else trial)(x)
+        return [output]
+
+    try:
+        pairs = list(zip(run(False), run(True), strict=True))
+    except Exception:
+        return False
+    return all(a.shape == b.shape and torch.allclose(a, b) for a, b in pairs)
+
+
+# %% wrong="skips_none" diagnosis="missing_gradient"
+def is_parallel_safe(model, x):
+    def run(parallel):
+        trial = copy.deepcopy(model).eval()
+        output = (nn.DataParallel(trial) if parallel else trial)(x)
+        output.sum().backward()
+        gradients = [p.grad for p in trial.parameters() if p.grad is not None]
+        return [output, *gradients]
+
+    try:
+        pairs = list(zip(run(False), run(True), strict=True))
+    except Exception:
+        return False
+    return all(a.shape == b.shape and torch.allclose(a, b, atol=1e-4) for a, b in pairs)
+
+
+# %% wrong="on_the_model_itself" diagnosis="changes_model"
+def is_parallel_safe(model, x):
+    def run(parallel):
+        trial = model.eval()
+        trial.zero_grad()
+        output = (nn.DataParallel(trial) if parallel else trial)(x)
+        output.sum().backward()
+        gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in trial.parameters()]
+        return [output, *gradients]
+
+    try:
+        pairs = list(zip(run(False), run(True), strict=True))
+    except Exception:
+        return False
+    return all(a.shape == b.shape and torch.allclose(a, b, atol=1e-4) for a, b in pairs)
+
+
+# %% wrong="outputs_only" diagnosis="misses_gradient" fitted=true
+def is_parallel_safe(model, x):
+    def run(parallel):
+        trial = copy.deepcopy(model).eval()
+        output = (nn.DataParallel(trial) if parallel else trial)(x)
+        return [output]
+
+    try:
+        pairs = list(zip(run(False), run(True), strict=True))
+    except Exception:
+        return False
+    return all(a.shape == b.shape and torch.allclose(a, b, atol=1e-4) for a, b in pairs)
+
+
+# %% wrong="first_gradient_only" diagnosis="misses_gradient" fitted=true
+def is_parallel_safe(model, x):
+    def run(parallel):
+        trial = copy.deepcopy(model).eval()
+        output = (nn.DataParallel(trial) if parallel else trial)(x)
+        output.sum().backward()
+        gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in trial.parameters()]
+        return [output, gradients[0]]
+
+    try:
+        pairs = list(zip(run(False), run(True), strict=True))
+    except Exception:
+        return False
+    return all(a.shape == b.shape and torch.allclose(a, b, atol=1e-4) for a, b in pairs)
+
+
+# %% wrong="runtime_errors_only" diagnosis="error_escapes" fitted=true
+def is_parallel_safe(model, x):
+    def run(parallel):
+        trial = copy.deepcopy(model).eval()
+        output = (nn.DataParallel(trial) if parallel else trial)(x)
+        output.sum().backward()
+        gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in trial.parameters()]
+        return [output, *gradients]
+
+    try:
+        pairs = list(zip(run(False), run(True), strict=True))
+    except RuntimeError:
+        return False
+    return all(a.shape == b.shape and torch.allclose(a, b, atol=1e-4) for a, b in pairs)
+
+
+# %% wrong="no_shapes" diagnosis="error_escapes" fitted=true
+def is_parallel_safe(model, x):
+    def run(parallel):
+        trial = copy.deepcopy(model).eval()
+        output = (nn.DataParallel(trial) if parallel else trial)(x)
+        output.sum().backward()
+        gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in trial.parameters()]
+        return [output, *gradients]
+
+    try:
+        pairs = list(zip(run(False), run(True), strict=True))
+    except Exception:
+        return False
+    return all(torch.allclose(a, b, atol=1e-4) for a, b in pairs)
+
+
+# %% wrong="broadcasts" diagnosis="misses_shape" fitted=true
+def is_parallel_safe(model, x):
+    try:
+        results = []
+        for wrap in (lambda bare: bare, nn.DataParallel):
+            trial = copy.deepcopy(model).eval()
+            output = wrap(trial)(x)
+            output.sum().backward()
+            results.append(
+                [output, *(0 * p if p.grad is None else p.grad for p in trial.parameters())]
+            )
+        return all(torch.allclose(a, b, atol=1e-4) for a, b in zip(*results, strict=True))
+    except Exception:
+        return False

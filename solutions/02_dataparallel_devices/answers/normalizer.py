@@ -1,0 +1,129 @@
+"""Model-written answers to `normalizer`."""
+
+# %%
+import torch
+from torch import nn
+
+
+# %% right="buffer_class"
+class Normalizer(nn.Module):
+    def __init__(self, mean, std):
+        super().__init__()
+        self.mean = nn.Buffer(mean)
+        self.std = nn.Buffer(std)
+
+    def forward(self, x):
+        return (x - self.mean) / self.std
+
+
+# %% right="scale_and_shift"
+class Normalizer(nn.Module):
+    def __init__(self, mean, std):
+        super().__init__()
+        self.register_buffer("affine", torch.stack([1 / std, -mean / std]))
+
+    def forward(self, x):
+        return x * self.affine[0] + self.affine[1]
+
+
+# %% right="extra_state"
+class Normalizer(nn.Module):
+    def __init__(self, mean, std):
+        super().__init__()
+        self.stats = mean, std
+
+    def get_extra_state(self):
+        return self.stats
+
+    def set_extra_state(self, state):
+        self.stats = state
+
+    def forward(self, x):
+        mean, std = self.stats
+        return (x - mean.to(x)) / std.to(x)
+
+
+# %% wrong="first_gpu" diagnosis="left_behind"
+class Normalizer(nn.Module):
+    def __init__(self, mean, std):
+        super().__init__()
+        self.mean, self.std = mean.cuda(), std.cuda()
+
+    def forward(self, x):
+        return (x - self.mean) / self.std
+
+
+# %% wrong="only_the_mean" diagnosis="left_behind"
+class Normalizer(nn.Module):
+    def __init__(self, mean, std):
+        super().__init__()
+        self.register_buffer("mean", mean)
+        self.std = std
+
+    def forward(self, x):
+        return (x - self.mean) / self.std
+
+
+# %% wrong="frozen_parameters" diagnosis="parameters"
+class Normalizer(nn.Module):
+    def __init__(self, mean, std):
+        super().__init__()
+        self.mean = nn.Parameter(mean, requires_grad=False)
+        self.std = nn.Parameter(std, requires_grad=False)
+
+    def forward(self, x):
+        return (x - self.mean) / self.std
+
+
+# %% wrong="moved_in_forward" diagnosis="not_saved"
+class Normalizer(nn.Module):
+    def __init__(self, mean, std):
+        super().__init__()
+        self.mean, self.std = mean, std
+
+    def forward(self, x):
+        return (x - self.mean.to(x)) / self.std.to(x)
+
+
+# %% wrong="not_persistent" diagnosis="not_saved"
+class Normalizer(nn.Module):
+    def __init__(self, mean, std):
+        super().__init__()
+        self.register_buffer("mean", mean, persistent=False)
+        self.register_buffer("std", std, persistent=False)
+
+    def forward(self, x):
+        return (x - self.mean) / self.std
+
+
+# %% wrong="no_brackets" diagnosis="values"
+class Normalizer(nn.Module):
+    def __init__(self, mean, std):
+        super().__init__()
+        self.register_buffer("mean", mean)
+        self.register_buffer("std", std)
+
+    def forward(self, x):
+        return x - self.mean / self.std
+
+
+# %% wrong="float32_only" diagnosis="does_not_follow" fitted=true
+class Normalizer(nn.Module):
+    def __init__(self, mean, std):
+        super().__init__()
+        self.register_buffer("mean", mean)
+        self.register_buffer("std", std)
+
+    def forward(self, x):
+        return (x.float() - self.mean) / self.std
+
+
+# %% wrong="three_features" diagnosis="constructor" fitted=true
+class Normalizer(nn.Module):
+    def __init__(self, mean, std):
+        super().__init__()
+        self.register_buffer("mean", mean.view(1, 3))
+        self.register_buffer("std", std.view(1, 3))
+
+    def forward(self, x):
+        return (x - self.mean) / self.std

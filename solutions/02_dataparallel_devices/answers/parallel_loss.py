@@ -1,0 +1,209 @@
+"""Model-written answers to `parallel_loss`."""
+
+# %%
+import torch.nn.functional as F
+from torch import nn
+
+
+# %% right="total_and_count"
+class WithLoss(nn.Module):
+    def __init__(self, classifier):
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, x, targets):
+        return {
+            "total": F.cross_entropy(self.classifier(x), targets, reduction="sum"),
+            "count": (targets >= 0).sum(),
+        }
+
+
+def parallel_loss(model, x, targets):
+    parts = model(x, targets)
+    return parts["total"].sum() / parts["count"].sum()
+
+
+# %% right="labelled_rows_only"
+class WithLoss(nn.Module):
+    def __init__(self, classifier):
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, x, targets):
+        return F.cross_entropy(self.classifier(x), targets, reduction="none")[targets != -100]
+
+
+def parallel_loss(model, x, targets):
+    return model(x, targets).mean()
+
+
+# %% right="filters_first"
+class WithLoss(nn.Module):
+    def __init__(self, classifier):
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, x, targets):
+        return F.cross_entropy(self.classifier(x), targets, reduction="none")
+
+
+def parallel_loss(model, x, targets):
+    keep = targets != -100
+    return model(x[keep], targets[keep]).mean()
+
+
+# %% wrong="adds_the_means" diagnosis="sum_of_means"
+class WithLoss(nn.Module):
+    def __init__(self, classifier):
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, x, targets):
+        return F.cross_entropy(self.classifier(x), targets)
+
+
+def parallel_loss(model, x, targets):
+    return model(x, targets).sum()
+
+
+# %% wrong="averages_the_totals" diagnosis="mean_of_sums"
+class WithLoss(nn.Module):
+    def __init__(self, classifier):
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, x, targets):
+        return F.cross_entropy(self.classifier(x), targets, reduction="sum")
+
+
+def parallel_loss(model, x, targets):
+    return model(x, targets).mean()
+
+
+# %% wrong="never_divides" diagnosis="not_divided"
+class WithLoss(nn.Module):
+    def __init__(self, classifier):
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, x, targets):
+        return F.cross_entropy(self.classifier(x), targets, reduction="sum")
+
+
+def parallel_loss(model, x, targets):
+    return model(x, targets).sum()
+
+
+# %% wrong="divides_by_rows" diagnosis="counts_unlabelled"
+class WithLoss(nn.Module):
+    def __init__(self, classifier):
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, x, targets):
+        return F.cross_entropy(self.classifier(x), targets, reduction="none")
+
+
+def parallel_loss(model, x, targets):
+    return model(x, targets).mean()
+
+
+# %% wrong="weights_by_rows" diagnosis="counts_unlabelled"
+class WithLoss(nn.Module):
+    def __init__(self, classifier):
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, x, targets):
+        return F.cross_entropy(self.classifier(x), targets), x.new_tensor(len(x))
+
+
+def parallel_loss(model, x, targets):
+    means, counts = model(x, targets)
+    return (means * counts).sum() / counts.sum()
+
+
+# %% wrong="python_count" diagnosis="cannot_gather"
+class WithLoss(nn.Module):
+    def __init__(self, classifier):
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, x, targets):
+        return F.cross_entropy(self.classifier(x), targets), len(x)
+
+
+def parallel_loss(model, x, targets):
+    means, counts = model(x, targets)
+    return (means * counts).sum() / counts.sum()
+
+
+# %% wrong="leaves_a_vector" diagnosis="not_scalar"
+class WithLoss(nn.Module):
+    def __init__(self, classifier):
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, x, targets):
+        return F.cross_entropy(self.classifier(x), targets, reduction="sum")
+
+
+def parallel_loss(model, x, targets):
+    return model(x, targets) / (targets != -100).sum()
+
+
+# %% wrong="loss_outside" diagnosis="gathers_logits"
+class WithLoss(nn.Module):
+    def __init__(self, classifier):
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, x, targets):
+        return self.classifier(x)
+
+
+def parallel_loss(model, x, targets):
+    return F.cross_entropy(model(x, targets), targets)
+
+
+# %% wrong="unwraps" diagnosis="bypassed"
+class WithLoss(nn.Module):
+    def __init__(self, classifier):
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, x, targets):
+        return F.cross_entropy(self.classifier(x), targets)
+
+
+def parallel_loss(model, x, targets):
+    return getattr(model, "module", model)(x, targets)
+
+
+# %% wrong="detached" diagnosis="no_gradient"
+class WithLoss(nn.Module):
+    def __init__(self, classifier):
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, x, targets):
+        return F.cross_entropy(self.classifier(x), targets, reduction="sum").detach()
+
+
+def parallel_loss(model, x, targets):
+    return model(x, targets).sum() / (targets != -100).sum()
+
+
+# %% wrong="weights_by_labels" diagnosis="nan" fitted=true
+class WithLoss(nn.Module):
+    def __init__(self, classifier):
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, x, targets):
+        return F.cross_entropy(self.classifier(x), targets), (targets != -100).sum()
+
+
+def parallel_loss(model, x, targets):
+    means, counts = model(x, targets)
+    return (means * counts).sum() / counts.sum()

@@ -1,0 +1,66 @@
+"""Exercise 1: a fallback that names a GPU which is not there."""
+
+from collections.abc import Callable
+
+import torch
+
+from torchclinic import gpus
+from torchclinic.checks import Exercise, NotAttempted, Wrong, require_type
+
+Pick = Callable[..., object]
+
+exercise = Exercise(
+    "pick_device",
+    "Pick a device that exists",
+    names=("pick_device",),
+    hints=(
+        "Read the starter's `else` aloud. On what kind of machine does that branch run, and which "
+        "devices does such a machine have?",
+        "`torch.cuda.is_available()` says that there is at least one GPU. It does not say that "
+        "there is a GPU number `index`.",
+        "`torch.cuda.device_count()` says how many there are. They are numbered from 0, so what "
+        "is the highest index on a machine with two?",
+    ),
+)
+
+
+def expect(pick: Pick, wanted: str, *arguments: int, count: int) -> None:
+    """On a machine with `count` GPUs, `pick(*arguments)` must give the device `wanted`."""
+    call = f"`pick_device({', '.join(map(str, arguments))})`"
+    with gpus(count, quiet=True):
+        found = require_type(pick(*arguments), torch.device, call, "a `torch.device`")
+    # A bare "cuda" means the current GPU, which is the first.
+    name = f"cuda:{found.index or 0}" if found.type == "cuda" else found.type
+    if name == wanted:
+        return
+    machine = {0: "no GPU", 1: "one GPU"}.get(count, f"{count} GPUs")
+    saw = f"On a machine with {machine}, {call} gave `{found}`, and should give `{wanted}`."
+    if not count:
+        why = "With no GPU, no name that starts with `cuda` can work. Which device is always there?"
+        if name == "cuda:1" and not arguments:
+            raise NotAttempted(saw, why)
+        raise Wrong("no_gpu", saw, why)
+    if found.type != "cuda":
+        why = "The CPU is only for a machine that has no GPU at the time of the call."
+        raise Wrong("gpu_unused", saw, why)
+    if (found.index or 0) >= count:
+        why = f"GPUs are numbered from 0, so the last one here is `cuda:{count - 1}`."
+        raise Wrong("missing_gpu", saw, why)
+    if arguments and arguments[0] < count:
+        raise Wrong("index_ignored", saw, "The GPU that was asked for is there. Is `index` used?")
+    raise Wrong("wrong_fallback", saw, "Unless an existing GPU is asked for, use the first one.")
+
+
+@exercise.core("With no GPU, it picks the CPU")
+def no_gpu(pick: Pick) -> None:
+    expect(pick, "cpu", count=0)
+
+
+@exercise.core("It picks the GPU that was asked for")
+def asked_for(pick: Pick) -> None:
+    expect(pick, "cuda:1", 1, count=2)
+
+
+@exercise.visible("If that GPU is missing, it picks the first")
+def missing(pick: Pick) -> None:
+    expect(pick, "cuda:0", 1, count=1)
