@@ -297,8 +297,8 @@ def _(PortableNet):
 # ### Two GPUs, the same numbers
 #
 # Not raising is a low bar. DataParallel should change where the work is done and nothing else, so
-# here is your `PortableNet` on one GPU against a copy of it on two. Until you have repaired it, this
-# cell ends in the full traceback that you would get at work: read that from the bottom.
+# here is your `PortableNet` on one GPU against a copy of it on two. Until you have repaired it,
+# this cell ends in torch's full traceback: read that from the bottom.
 
 # %% tags=["uses-answer"]
 with clinic.gpus(2):

@@ -108,3 +108,9 @@ def add_positions(x):
     if key not in tables:
         tables[key] = torch.linspace(0, key[0] - 1, key[0]).to(x)[:, None]
     return x + tables[key]
+
+
+# %% right="device_block"
+def add_positions(x):
+    with torch.device(x.device):
+        return x + torch.arange(x.shape[1])[:, None]
