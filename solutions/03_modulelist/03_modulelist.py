@@ -36,7 +36,7 @@ from support import lesson
 # ## Predict, then run
 #
 # This network has three hidden layers in a list, and a head. `train` is the usual loop: it hands
-# `model.parameters()` to Adam and takes 200 steps. Before you run the next two cells, choose one:
+# `model.parameters()` to Adam and takes 180 steps. Before you run the next two cells, choose one:
 #
 # - **A.** PyTorch raises an error.
 # - **B.** It runs, but the loss stays where it started.
@@ -115,10 +115,10 @@ from support.figures import two_records
 two_records(model, nn.functional.mse_loss(model(x), y))
 
 # %% [markdown]
-# A weight trains only if it is reached **from both sides**: the graph gives it a gradient, and the
-# tree gets it to the optimizer, which applies that gradient. The hidden layers are reached from
-# the right alone. Even `zero_grad()` misses them, so the healthy gradient that you saw was 200
-# gradients piled up.
+# In the usual loop, a weight trains only if it is reached **from both sides**: the graph gives it
+# a gradient, and the tree gets it to the optimizer, which applies that gradient. The hidden layers
+# are reached from the right alone. Even `zero_grad()` misses them, so the healthy gradient that
+# you saw was 180 gradients piled up.
 #
 # Had the head been in the list too, you would have been lucky: Adam would have stopped you with
 # `optimizer got an empty parameter list`. One registered layer is enough to keep the bug quiet.
@@ -239,7 +239,8 @@ losses_by_model = {"plain list": history, "your DeepMLP": repaired_history}
 clinic.views.curves(losses_by_model, title="The same network, seed and data", log=True)
 
 # %% [markdown]
-# Without the second curve, nothing about the first would have told you that it was wrong.
+# On its own, the plain list's curve looks like any model that has converged. Nothing in it tells
+# you how much lower the loss could have gone.
 #
 # ### Every link counts, and so does every layer
 #
@@ -352,6 +353,9 @@ def _(MultiTaskNet):
 
 
 # %% [markdown]
+# One caution about `add_task`: an optimizer reads `parameters()` once, when it is made. A head
+# added after that is registered, but you still have to pass it to `optimizer.add_param_group`.
+#
 # ### Tensors have to be registered too
 #
 # A tensor on a module is one of three kinds, and you choose which by how you assign it.
@@ -551,6 +555,10 @@ def _(make_tower):
 # probability, by a method called REINFORCE. You draw an action, see what reward it earns, and take
 # `-log_prob * reward` as its loss. Making that smaller makes a rewarded action more likely.
 #
+# The policy puts out one score, or *logit*, for each action. `Categorical` turns those into
+# probabilities: its `sample()` draws an action, and `log_prob(action)` is the logarithm of that
+# action's probability.
+#
 # The losses of several actions are collected in a plain list. After four exercises you may itch to
 # repair that, so try:
 
@@ -570,27 +578,29 @@ with clinic.raises(TypeError, match="not a Module subclass"):
 # %% [markdown]
 # PyTorch refuses, and it is right. A loss is not a part of the model, to be trained, saved or
 # moved. It is a *result*, and all that it needs is its place in the autograd graph. It carries that
-# with it, in `grad_fn`, whatever you keep it in.
+# with it, in `grad_fn`, so a plain list does it no harm.
 #
 # What can hurt a loss is copying its number into a new tensor and leaving its history behind. Here
-# are three ways to get at the first loss, all with the same value:
+# is the first of those losses, put away in three different places and fetched back:
 
 # %%
-routes = {
-    "plain list": collected[0],
-    "torch.tensor": torch.tensor(collected[0].item(), requires_grad=True),
-    "nn.ParameterList": nn.ParameterList(collected)[0],
+places = {
+    "plain list": lambda loss: [loss],
+    "torch.tensor": lambda loss: torch.tensor([loss.item()], requires_grad=True),
+    "nn.ParameterList": lambda loss: nn.ParameterList([loss]),
 }
-for route, loss in routes.items():
+for place, put_away in places.items():
     policy.zero_grad()
+    kept = put_away(-Categorical(logits=policy()).log_prob(torch.tensor(2)))
+    loss = kept[0]
     loss.backward()
-    print(f"{route:17} loss {loss.item():.3f}   policy's gradient: {policy.logits.grad}")
-    assert (policy.logits.grad is not None) == (route == "plain list")
+    print(f"{place:17} loss {loss.item():.3f}   policy's gradient: {policy.logits.grad}")
+    assert (policy.logits.grad is not None) == (place == "plain list")
 
 # %% [markdown]
-# Only the plain list delivers. Its gradient is negative for action 2, so a step downhill raises
-# that action's logit. The other two **cut the graph**: each makes a new tensor with no past, so
-# `backward()` runs without an error and stops right there.
+# The values agree, but only the plain list delivers a gradient. It is negative for action 2, so a
+# step downhill raises that action's logit. The other two **cut the graph**: each makes a new
+# tensor with no past, so `backward()` runs without an error and stops right there.
 #
 # This is the first bug in a mirror. The hidden layers were in the graph and not in the tree. This
 # policy is in the tree and, after the cut, not in the graph. Either way, nothing trains.
@@ -672,12 +682,14 @@ def _(policy_loss):
 # ### A graph is good for one backward pass
 #
 # The module tree lasts as long as the model. The graph is recorded anew by every forward pass, and
-# `backward()` frees the values saved in it as it goes. You have already sent the first of the
-# collected losses backward, so:
+# `backward()` frees the values saved in it as it goes.
 
 # %%
+loss = -Categorical(logits=policy()).log_prob(torch.tensor(2))
+loss.backward()
+
 with clinic.raises(RuntimeError, match="second time"):
-    collected[0].backward()
+    loss.backward()
 
 # %% [markdown]
 # The message suggests `retain_graph=True`. That is for when you really want two backward passes
@@ -789,7 +801,8 @@ def _(reinforce):
         )
     # A batch of 20 is all one arm once in 27,000 times, so 30 such batches are no accident.
     if all(len({arm for arm, _ in update.pulls}) == 1 for update in run.updates):
-        raise Wrong("one_draw", "Every batch pulled a single arm over and over.", "Draw each anew.")
+        saw = "Each of 30 batches pulled a single arm 20 times over."
+        raise Wrong("one_draw", saw, "How many times in a batch do you draw from the policy?")
 
     # One huge reward leaves each other arm a probability of e**-40.
     policy = Policy([0.0] * 4)

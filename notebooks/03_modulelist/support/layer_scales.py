@@ -1,5 +1,8 @@
 """Exercise 3: one tensor to train, one to keep, and one to leave alone."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -62,7 +65,7 @@ def _require_scales(model: nn.Module, found: Trace, owned: set[int], mean: list[
             "scales_not_trained",
             "Nothing but the linear layers gets a gradient, so the scales stay at 0.1 for ever.",
             "Which kind of tensor does an optimizer update?",
-            ownership.tree(model),
+            _tree(model),
         )
     depth, width = len(found.linears), len(mean)
     # Parameters that wrap one tensor are different objects over the same memory.
@@ -72,14 +75,14 @@ def _require_scales(model: nn.Module, found: Trace, owned: set[int], mean: list[
             "scale_count",
             f"{depth} layers of width {width} need {depth * width} separate numbers as scales. "
             f"Your model trains {numbers}.",
-            "Each layer needs a vector of its own. `nn.Parameter(t)` does not copy `t`, so "
-            "parameters made from one tensor share its numbers.",
+            "Each layer needs a vector of its own. If the shapes look right, remember that "
+            "`nn.Parameter(t)` does not copy `t`: parameters made from one tensor share it.",
         )
 
 
 def _why_unregistered(model: nn.Module, scale: Tensor) -> Wrong | NotAttempted:
     saw = "A scale gets a gradient, but is not in `model.parameters()`."
-    figure = ownership.tree(model)
+    figure = _tree(model)
     if any(scale is buffer for buffer in model.buffers()):
         why = "It is a buffer: saved and moved, but never handed to the optimizer."
         return Wrong("scales_are_buffers", saw, why, figure)
@@ -98,6 +101,12 @@ def _why_unregistered(model: nn.Module, scale: Tensor) -> Wrong | NotAttempted:
     return Wrong("computed_from_parameter", saw, why, figure)
 
 
+def _tree(model: nn.Module) -> Callable[[], Any]:
+    """The figure would flag a plain `last_output`, and so invite the student to register it."""
+    vars(model).pop("last_output", None)
+    return ownership.tree(model)
+
+
 def require_mean_kept(factory: Factory, mean: list[float], depth: int) -> None:
     model, x = examine(factory, mean, depth)
     require_no_output_saved(model, x)
@@ -110,7 +119,7 @@ def require_mean_kept(factory: Factory, mean: list[float], depth: int) -> None:
             "A model built with a mean of zeros loaded your checkpoint, and gave other outputs.",
             "Whoever loads the model may not have the training data, so the mean has to travel "
             f"with it. The checkpoint's keys are `{list(model.state_dict())}`.",
-            ownership.tree(model),
+            _tree(model),
         )
     ownership.require_converts(model, (x,))
 
@@ -137,7 +146,7 @@ def require_last_output(model: nn.Module, x: Tensor) -> None:
         )
 
 
-@exercise.core("Each layer's scale is a parameter")
+@exercise.core("The scales are trained, and the mean is not")
 def scales_are_parameters(factory: Factory) -> None:
     examine(factory, MEAN, DEPTH)
 

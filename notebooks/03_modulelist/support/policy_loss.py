@@ -157,11 +157,11 @@ def scalars(answer: Answer) -> None:
     judge(answer, leaves(-0.5, -1.0, -2.0), [2.0, -1.0, 3.0], expected=6.0)
 
 
-@exercise.visible("So does shape `(1,)`")
+@exercise.visible("Log-probabilities of shape `(1,)` work too")
 def with_an_axis(answer: Answer) -> None:
     judge(answer, leaves([-0.25], [-1.5]), [4.0, 1.0], expected=2.5)
 
 
-@exercise.visible("So does a mixture of the two")
+@exercise.visible("One list may mix the two shapes")
 def mixed(answer: Answer) -> None:
     judge(answer, leaves(-1.0, [-0.5], -3.0), [1.0, 6.0, -2.0], expected=-2.0)

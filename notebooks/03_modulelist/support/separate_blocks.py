@@ -52,7 +52,7 @@ def _require_own_weights(tower: nn.Module, found: Trace) -> None:
     distinct = _distinct(weights)
     if distinct == len(weights) == _distinct([layer.bias for layer in found.linears]):
         return
-    saw = f"The {len(weights)} blocks do not each have a linear layer's weights to themselves."
+    saw = f"The tower runs {len(weights)} linear layers, and they have tensors in common."
     if distinct == 1 and len(list(tower.children())) == 1:
         why = "The tower holds one block under several names. Where would a second come from?"
         raise NotAttempted(saw, why, ownership.tree(tower))

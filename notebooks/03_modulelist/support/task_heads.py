@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from support import ownership
 from support.ownership import Factory
 from support.tracing import trace
-from torchclinic.checks import Exercise, Wrong, is_close
+from torchclinic.checks import Exercise, NotAttempted, Wrong, is_close
 
 exercise = Exercise(
     "task_heads",
@@ -82,7 +82,16 @@ def require_dropout(model: nn.Module, x: Tensor, name: str) -> None:
 
 @exercise.core("Every head is registered, and `eval()` reaches it")
 def is_registered(factory: Factory) -> None:
-    examine(build(factory, 4, 16, TASKS), 4, 16, TASKS, core=True)
+    model = build(factory, 4, 16, TASKS)
+    try:
+        examine(model, 4, 16, TASKS, core=True)
+    except NotAttempted as symptom:
+        dicts = [held for held in vars(model).values() if isinstance(held, dict)]
+        if not any(isinstance(held.get("colour"), nn.Module) for held in dicts):
+            raise
+        why = "Each head is a module now, but that is only the second step on the path to its "
+        why += "layers. What are the heads kept in?"
+        raise Wrong("outer_is_plain", symptom.saw, why, symptom.figure) from None
 
 
 @exercise.visible("`train()` turns dropout back on")

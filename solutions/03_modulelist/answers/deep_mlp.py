@@ -92,6 +92,21 @@ class DeepMLP(nn.Module):
         return self.head(x)
 
 
+# %% right="picks_its_own_device"
+class DeepMLP(nn.Module):
+    def __init__(self, in_features, width, depth, out_features):
+        super().__init__()
+        sizes = [in_features] + [width] * (depth - 1)
+        self.hidden = nn.ModuleDict({str(i): nn.Linear(n, width) for i, n in enumerate(sizes)})
+        self.head = nn.Linear(width, out_features)
+        self.to("cuda" if torch.cuda.is_available() else "cpu")
+
+    def forward(self, x):
+        for layer in self.hidden.values():
+            x = torch.tanh(layer(x))
+        return self.head(x)
+
+
 # %% wrong="one_attribute_overwritten" diagnosis="some_unregistered"
 class DeepMLP(nn.Module):
     def __init__(self, in_features, width, depth, out_features):

@@ -59,6 +59,19 @@ def reinforce(policy, optimizer, pull, updates, batch_size):
     return [optimizer.step(closure).item() for _ in range(updates)]
 
 
+# %% right="keeps_its_losses_on_the_policy"
+def reinforce(policy, optimizer, pull, updates, batch_size):
+    for _ in range(updates):
+        policy.saved_losses = []
+        choice = Categorical(policy().softmax(0).unsqueeze(0))
+        for _ in range(batch_size):
+            arm = choice.sample()
+            policy.saved_losses.append(-choice.log_prob(arm) * pull(arm.item()))
+        optimizer.zero_grad()
+        torch.cat(policy.saved_losses).sum().backward()
+        optimizer.step()
+
+
 # %% wrong="drops_requires_grad" diagnosis="graph_cut"
 def reinforce(policy, optimizer, pull, updates, batch_size):
     for _ in range(updates):

@@ -89,7 +89,7 @@ class MultiTaskNet(nn.Module):
         return x
 
 
-# %% wrong="inner_only" diagnosis="not_attempted"
+# %% wrong="inner_only" diagnosis="outer_is_plain"
 class MultiTaskNet(nn.Module):
     def __init__(self, in_features, width, tasks):
         super().__init__()

@@ -12,7 +12,7 @@ def wavy_data() -> tuple[Tensor, Tensor]:
     return x, 1 + x[:, :1] + 0.7 * torch.sin(3 * x[:, 1:])
 
 
-def train(model: nn.Module, x: Tensor, y: Tensor, steps: int = 200) -> list[float]:
+def train(model: nn.Module, x: Tensor, y: Tensor, steps: int = 180) -> list[float]:
     """The usual loop, with Adam on `model.parameters()`. Return the loss at each step."""
     optimizer = torch.optim.Adam(model.parameters(), lr=0.015)
     history = []

@@ -26,7 +26,7 @@ def build(factory: Factory, *arguments: object) -> nn.Module:
     )
     with diagnose(nested, TypeError, match="(list|tuple|dict|generator) is not a Module subclass"):
         model = factory(*arguments)
-    return require_type(model, nn.Module, "Your model", "an `nn.Module`")
+    return require_type(model, nn.Module, "Your model", "an `nn.Module`").cpu()
 
 
 def registered(model: nn.Module) -> set[int]:
@@ -99,7 +99,7 @@ def require_output(output: Tensor, expected: Tensor, network: str) -> None:
     if not is_close(output, expected):
         raise Wrong(
             "other_function",
-            f"With its own weights, your model does not compute {network}.",
+            f"Your model's output does not match the stated network: {network}.",
             "The repair should change what the model owns, and leave its arithmetic alone. "
             "Compare it with the statement, step by step.",
         )

@@ -7,7 +7,7 @@ The statement puts the bandit on the CPU, so it stays there on every runner.
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -44,18 +44,18 @@ class Update:
         return torch.cat([part.flatten() for part in parts])
 
 
-@dataclass
 class Recording:
-    policy: nn.Module
-    reward: Reward
-    updates: list[Update] = field(default_factory=list)
-    pulls: list[Pull] = field(default_factory=list)
-    gradient_arrived: bool = False
-
-    def watch(self, optimizer: Optimizer) -> None:
+    def __init__(self, policy: nn.Module, optimizer: Optimizer, reward: Reward) -> None:
+        self.policy, self.reward = policy, reward
+        self.updates: list[Update] = []
+        self.pulls: list[Pull] = []
+        self.gradient_arrived = False
+        # Copied now, since a loop may hang its losses on the policy, and those cannot be copied.
+        self._blank = copy.deepcopy(policy)
+        self._parameters = list(policy.parameters())
         optimizer.register_step_pre_hook(self._before_step)
         optimizer.register_step_post_hook(self._after_step)
-        for parameter in self.policy.parameters():
+        for parameter in self._parameters:
             parameter.register_hook(lambda _: setattr(self, "gradient_arrived", True))
 
     def pull(self, arm: int) -> float:
@@ -70,10 +70,12 @@ class Recording:
         return views.curves(series, title=title, xlabel="update", ylabel="probability")
 
     def _before_step(self, *_: object) -> None:
-        self._before = copy.deepcopy(self.policy)
+        self._before = copy.deepcopy(self._blank)
+        for kept, live in zip(self._before.parameters(), self._parameters, strict=True):
+            kept.detach().copy_(live.detach())
 
     def _after_step(self, *_: object) -> None:
-        grads = [parameter.grad for parameter in self.policy.parameters()]
+        grads = [parameter.grad for parameter in self._parameters]
         flat = [grad.detach().flatten() for grad in grads if grad is not None]
         gradient = torch.cat(flat) if len(flat) == len(grads) else None
         used = sum(len(update.pulls) for update in self.updates)
@@ -108,8 +110,7 @@ def replay(
         "`retain_graph=True` keeps an old graph alive, but `step()` has changed the weights in "
         "it. Why does this update's loss lead into an old graph at all?",
     )
-    run = Recording(policy, reward)
-    run.watch(optimizer)
+    run = Recording(policy, optimizer, reward)
     with (
         diagnose(not_layers(), TypeError, match="is not a Module subclass"),
         diagnose(no_graph, RuntimeError, match="does not require grad"),
@@ -153,8 +154,9 @@ def _why_no_gradient(run: Recording, index: int) -> Wrong | NotAttempted:
     if run.gradient_arrived:
         why = "A gradient does reach the policy, but it is not there when `step()` needs it. In "
         return Wrong("step_order", saw, f"{why}what order do you clear, compute and use it?")
-    why = "No backward pass ever reached the policy. Each loss has a `grad_fn` that leads there. "
-    return NotAttempted(saw, f"{why}Does the tensor that you call `backward()` on?", run.figure)
+    why = "No backward pass ever reached the policy. Each loss in the list has a history that "
+    why += "leads there. Does that history survive when the losses are combined?"
+    return NotAttempted(saw, why, run.figure)
 
 
 def _why_other_gradient(run: Recording, index: int, found: Tensor) -> Wrong:
@@ -193,5 +195,5 @@ def _why_other_gradient(run: Recording, index: int, found: Tensor) -> Wrong:
 
 
 def _show(gradient: Tensor) -> str:
-    shown = [f"{value:.3g}" for value in gradient[:5].tolist()] + ["..."] * (len(gradient) > 5)
+    shown = [f"{value:.3f}" for value in gradient[:5].tolist()] + ["..."] * (len(gradient) > 5)
     return f"`[{', '.join(shown)}]`"
