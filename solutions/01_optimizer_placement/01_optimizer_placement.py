@@ -310,6 +310,19 @@ with clinic.raises(pickle.UnpicklingError, match="Weights only load failed"):
 # copies of the parameters, linked to no model of yours. The sound way is to build the objects again
 # with your code, which makes the links, and then to pour the saved numbers into them.
 #
+# For that, an optimizer can describe itself in plain data, just as a model can. A reference cannot
+# be written to a file, so see what stands in for the parameters:
+
+# %%
+described = optimizer.state_dict()
+print("The first group lists:", described["param_groups"][0]["params"])
+print("There is state for:   ", list(described["state"]))
+assert described["param_groups"][0]["params"] == list(described["state"]) == [0, 1, 2, 3]
+
+# %% [markdown]
+# Each is known only by its position. The optimizer that you resume into must be built with the same
+# parameters in the same order, or the moments go to the wrong ones.
+#
 # ### Exercise 2: Resume exactly
 #
 # *(5 points, about 8 minutes)*
@@ -414,13 +427,12 @@ def _(save_checkpoint, load_checkpoint):
 
 
 # %% [markdown]
-# Two cautions for your own runs. A saved optimizer knows its parameters by position, not by name,
-# so build the new one with the same parameters in the same order. And if you shuffle your data or
-# use dropout, an exact resume also needs your place in the data and the random generators' state.
+# Nothing in this run is random. If yours shuffles its data or uses dropout, an exact resume also
+# needs your place in the data and the state of the random generators.
 #
 # ### Copies, and what they are linked to
 #
-# That was the second fact, the state. The first fact, the references, fails more quietly still.
+# That was a loss of state. When the references go wrong, there is not even a jolt to warn you.
 # Suppose that you want to fork a run, to try something without risking the original. You copy the
 # model and you copy its optimizer. Will the copy learn?
 
@@ -468,7 +480,7 @@ assert linked and same_path
 # - Neither affects the other.
 # - The optimizer may be any in `torch.optim` except LBFGS, and may have several groups. The model
 #   may have buffers.
-# - You are called between steps. Gradients need not be copied.
+# - It is called between steps. Gradients need not be copied.
 
 
 # %% answer="snapshot"
@@ -499,7 +511,7 @@ def _(snapshot):
         "RMSprop": {"momentum": 0.5, "centered": True},
         "Adagrad": {"lr_decay": 0.1},
     }
-    for name in ("Adadelta", "Adafactor", "Adamax", "ASGD", "Muon", "NAdam", "RAdam", "Rprop"):
+    for name in ("Adadelta", "Adamax", "ASGD", "Muon", "NAdam", "RAdam", "Rprop"):
         kinds[name] = {}
     for name, settings in kinds.items():
         model = make_model(width=8).to(clinic.device())
@@ -509,9 +521,13 @@ def _(snapshot):
 
     model = make_model(width=8).to(clinic.device())
     require_forks(snapshot, model, torch.optim.Adam(model.parameters(), lr=0.02), after=0)
-    model = make_model(width=8)
+
+    # Where there is a GPU, torch fails to step a copied Adafactor unless its groups have this key.
+    group = {"params": model.parameters(), "capturable": False}
+    require_forks(snapshot, model, torch.optim.Adafactor([group], lr=0.02))
+
+    model, table = make_model(width=8), Lookup()
     require_forks(snapshot, model, torch.optim.Adam(model.parameters(), lr=torch.tensor(0.02)))
-    table = Lookup()
     require_forks(snapshot, table, torch.optim.SparseAdam(table.parameters(), lr=0.05))
 
 
@@ -685,10 +701,10 @@ with clinic.gpus(1):
     assert linked and losses[-1] < losses[0] / 5
 
 # %% [markdown]
-# It trains. A module's `.to()` keeps each parameter object and replaces the numbers inside it, so
-# the references survive. The advice is a good habit with the wrong reason. The real hazard is the
-# other fact, the state. Adam makes its state at the first step, beside the parameter as it is then.
-# Take one step before the move, and see what is left behind:
+# It trains. Between the CPU and a GPU, or between dtypes, a module's `.to()` keeps each parameter
+# object and replaces the numbers inside it, so the references survive. The advice is a good habit
+# with the wrong reason. The real hazard is the state, which Adam makes at its first step, beside
+# the parameter as it is then. Take one step before the move, and see what is left behind:
 
 # %%
 with clinic.gpus(1):
@@ -960,7 +976,7 @@ assert equal and losses[0] == losses[-1]
 # - Frozen parameters (`requires_grad=False`) may be in the optimizer or not. It may also hold
 #   parameters from elsewhere, such as another network's.
 # - The optimizer may have several groups, and may not have taken a step yet.
-# - It may be any model, and you have no data for it.
+# - The model may be any module, and you have no data for it.
 # - Leave everything as you found it: the weights, their gradients and the optimizer.
 
 

@@ -1,12 +1,11 @@
 """Model-written answers that test the tests."""
 
 # %%
-import torch
-from torch import nn
-
-
 # %% right="sequential"
 from collections import OrderedDict
+
+import torch
+from torch import nn
 
 
 def build(n_inputs, n_actions, lr, device):

@@ -173,7 +173,7 @@ def require_resumes(
 
 @exercise.core("At a steady learning rate, the resumed run follows the uninterrupted one")
 def resumes_adam(save: Transfer, load: Transfer) -> None:
-    require_resumes(save, load, lambda: adam_run(step_size=1000), saved_at=60, more=12)
+    require_resumes(save, load, lambda: adam_run(1000, torch.device("cpu")), saved_at=50)
 
 
 @exercise.core("The run may be on the CPU or on a GPU")
