@@ -4,7 +4,9 @@ import re
 import shutil
 import zipfile
 
+import nbformat
 import pytest
+from nbconvert import HTMLExporter
 from nbgrader.api import Gradebook
 from nbgrader.apps import NbGraderAPI
 
@@ -22,6 +24,8 @@ def graded(released_course, tmp_path_factory):
         course, halve=FITTED, total=f"def total(numbers):\n    return {SCRIPT!r}", explain=SCRIPT
     )
     insert(awkward, None, f"from IPython.display import HTML\ndisplay(HTML({SCRIPT!r}))")
+    awkward.cells.append(nbformat.v4.new_raw_cell(SCRIPT))
+    awkward.cells.append(nbformat.v4.new_markdown_cell("[See this](javascript:alert(1))"))
     submit(course, "awkward", awkward)
     submit(course, "fitted", student_notebook(course, halve=FITTED))
     submit(course, "perfect", student_notebook(course, **RIGHT))
@@ -104,13 +108,11 @@ def test_feedback_zip(graded):
 
 
 def test_students_html_never_reaches_formgrader_as_html(graded):
-    import nbformat
-
-    notebook = nbformat.read(graded / "autograded/awkward/tiny/tiny.ipynb", 4)
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    shown = [output.data for output in outputs if "data" in output]
-    assert {"text/plain": "<IPython.core.display.HTML object>"} in shown
-    assert not any("<script" in data.get("text/html", "") for data in shown)
+    page, _ = HTMLExporter(template_name="basic").from_filename(
+        graded / "autograded/awkward/tiny/tiny.ipynb"
+    )
+    assert "IPython.core.display.HTML object" in page and "&lt;script&gt;alert(1)" in page
+    assert "<script" not in page and 'href="javascript' not in page
 
 
 def test_report_counts_and_is_self_contained(graded):

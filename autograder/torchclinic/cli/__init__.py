@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from torchclinic.cli import authoring, grading, results, students
+from torchclinic.cli import authoring, doctor, grading, importing, results, students
 from torchclinic.cli.common import complain
 from torchclinic.errors import ClinicError, InputError
 
@@ -16,9 +16,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Students": [students.start, students.check],
+    "Students": [students.start, students.check, doctor.doctor],
     "Instructors": [
         grading.init,
+        importing.import_,
         grading.grade,
         grading.score,
         results.feedback,

@@ -30,6 +30,9 @@ Jobs = Annotated[
     typer.Option("-j", "--jobs", min=1, help="Workers; by default as cores and memory allow."),
 ]
 Nbval = Annotated[bool, typer.Option("--nbval", help="Run the tests under nbval.")]
+RequireSandbox = Annotated[
+    bool, typer.Option("--require-sandbox", help="Run nothing unless the full sandbox works.")
+]
 
 
 def init(
@@ -48,6 +51,10 @@ def grade(
     jobs: Jobs = None,
     force: Annotated[bool, typer.Option("--force", help="Regrade unchanged work too.")] = False,
     nbval: Nbval = False,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Grade on this Dask cluster.")
+    ] = None,
+    require_sandbox: RequireSandbox = False,
     course: CourseOption = HERE,
 ) -> None:
     """Grade submitted/ into autograded/ and gradebook.db."""
@@ -62,7 +69,7 @@ def grade(
         return
     with _progress_bar() as advanced:
         progress = Progress(lambda: complain("Waiting for another grader to finish ..."), advanced)
-        graded = grade_work(opened, work, Options(jobs, nbval), force, progress)
+        graded = grade_work(opened, work, Options(jobs, nbval, scheduler), force, progress)
     rows = read_rows(opened, list(dict.fromkeys(name for name, _ in work)))
     rows = [row for row in rows if row.status != "missing"]
     _print_marks(rows)
@@ -76,6 +83,7 @@ def score(
     as_json: Annotated[bool, typer.Option("--json", help="Print one object a line.")] = False,
     nbval: Nbval = False,
     jobs: Jobs = None,
+    require_sandbox: RequireSandbox = False,
     course: CourseOption = HERE,
 ) -> None:
     """Mark loose notebooks with the hidden tests. Needs no gradebook and changes nothing."""

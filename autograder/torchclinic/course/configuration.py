@@ -19,5 +19,3 @@ def configure(config: Config, root: str | Path) -> None:
     config.GenerateFeedback.exporter_class = f"{_HOOKS}.Feedback"
     config.ExchangeFactory.release_feedback = f"{_HOOKS}.ReleaseFeedback"
     config.ExportApp.plugin_class = f"{_HOOKS}.Export"
-    # Formgrader shows students' markdown, and would run any script in it.
-    config.HTMLExporter.sanitize_html = True

@@ -92,9 +92,7 @@ class Course:
                 raise InputError(f"TorchClinic.{name} is no setting; there are {', '.join(known)}.")
             if not isinstance(value, int | float) or not value > 0:
                 raise InputError(f"TorchClinic.{name} must be a positive number, not {value!r}.")
-        return Limits(
-            **settings, private_folders=(str(self.root),), require_sandbox=required
-        )
+        return Limits(**settings, private_folders=(str(self.root),), require_sandbox=required)
 
     @contextmanager
     def locked(self, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:

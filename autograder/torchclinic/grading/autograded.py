@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 
 from nbformat import NotebookNode
 
@@ -12,6 +13,9 @@ from torchclinic.grading.rebuild import Part, Rebuilt
 from torchclinic.grading.task import Mark
 from torchclinic.kernels.job import CellRun, Output
 from torchclinic.kernels.outputs import display_output, error_output
+
+# A tag, or a link that is not to a web page.
+_MAY_RUN = re.compile(r"<[A-Za-z/!?]|\\href|\]\s*[(:](?!\s*(https?://|attachment:))[^)\n]*[:&]")
 
 
 def autograded_notebook(rebuilt: Rebuilt, execution: Execution, marks: dict[int, Mark]) -> bytes:
@@ -31,15 +35,27 @@ def autograded_notebook(rebuilt: Rebuilt, execution: Execution, marks: dict[int,
 
 def _cell(rebuilt: Rebuilt, part: Part, place: int) -> dict[str, object]:
     ours = NotebookNode() if part.index is None else rebuilt.template.cells[part.index]
+    cell_type, source = _harmless(part)
     cell = {
-        "cell_type": part.cell_type,
+        "cell_type": cell_type,
         "id": ours.get("id") or f"graded-{place}",
         "metadata": copy.deepcopy(ours.get("metadata", {})),
-        "source": part.source,
+        "source": source,
     }
     if part.attachments and part.cell_type == "markdown":
         cell["attachments"] = part.attachments
     return cell
+
+
+def _harmless(part: Part) -> tuple[str, str]:
+    """Formgrader puts markdown and raw cells into its page as they are, scripts included."""
+    may_run = part.cell_type == "raw" or (
+        part.cell_type == "markdown" and _MAY_RUN.search(part.source)
+    )
+    if not (part.students and may_run):
+        return part.cell_type, part.source
+    fence = "~" * max([3, *(len(run) + 1 for run in re.findall("~+", part.source))])
+    return "markdown", f"{fence}\n{part.source}\n{fence}"
 
 
 def _outputs(run: CellRun | None, mark: Mark | None, is_lesson: bool) -> list[Output]:

@@ -12,6 +12,7 @@ import psutil
 
 from torchclinic.checks.result import Outcome
 from torchclinic.files import Files
+from torchclinic.grading.cluster import cluster
 from torchclinic.grading.grader import grade
 from torchclinic.grading.task import Graded, Status, Task
 
@@ -24,6 +25,7 @@ WORKER_BYTES = 1500 * 2**20  # a kernel with torch, and a C++ compiler beside it
 class Options:
     jobs: int | None = None
     nbval: bool = False
+    scheduler: str | None = None  # the address of a Dask cluster
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,10 @@ def default_jobs() -> int:
 
 @contextmanager
 def workers(options: Options) -> Iterator[Workers]:
+    if options.scheduler:
+        with cluster(options.scheduler) as (remote, threads):
+            yield Workers(remote, options.jobs or threads)
+        return
     # Threads are enough: each only waits for its kernel.
     count = options.jobs or default_jobs()
     executor = ThreadPoolExecutor(count)

@@ -1,0 +1,15 @@
+"""`clinic doctor`."""
+
+from torchclinic.cli.common import finish, say
+
+
+def doctor() -> None:
+    """Say what works on this machine, and how to mend the rest."""
+    from torchclinic.health import examine
+
+    broken = False
+    for finding in examine():
+        sign = "✓" if finding.works else "○" if finding.optional else "✗"
+        say(f"{sign} {finding.part}: {finding.detail}")
+        broken |= not (finding.works or finding.optional)
+    finish(broken)

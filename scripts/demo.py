@@ -1,0 +1,78 @@
+"""An instructor's week in a scratch course: from an LMS download to the class report."""
+
+import copy
+import shlex
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import nbformat
+from sample_class import ROOT, sample_notebook
+
+LESSON = "04_state_dict_prefixes"
+MARKER = ".made-by-the-demo"
+
+
+def sample_class() -> dict[str, dict[str, str]]:
+    """Files by student. The students are named for what is in their work."""
+
+    def work(seed: int, right: float = 0.6, wrong: float = 0.3) -> nbformat.NotebookNode:
+        return sample_notebook(LESSON, seed, right, wrong)
+
+    duplicated, stripped, crashing = work(4), work(5), work(6, right=1)
+    duplicated.cells += copy.deepcopy(duplicated.cells[-12:])
+    for cell in stripped.cells:
+        cell.metadata = {}
+    crashing.cells.insert(5, nbformat.v4.new_code_cell("import ctypes; ctypes.string_at(0)"))
+    name, text = f"{LESSON}.ipynb", nbformat.v4.writes
+    return {
+        "Perfect": {name: text(work(0, right=1))},
+        "Partial": {name: text(work(1))},
+        "Struggling": {name: text(work(2, right=0.2, wrong=0.6))},
+        "Untouched": {name: text(work(3, right=0, wrong=0))},
+        "Duplicated": {name: text(duplicated)},
+        "Stripped": {"Untitled (1).ipynb": text(stripped)},
+        "Crashing": {name: text(crashing)},
+        "Twice": {name: text(work(7)), "final.ipynb": text(work(8))},
+        "Truncated": {name: text(work(9))[:5000]},
+        "Absent": {},
+    }
+
+
+def write_download(folder: Path) -> None:
+    """A zip as Canvas names its files, and a roster."""
+    roster = ["Student ID;First name;Last name;Canvas ID"]
+    with zipfile.ZipFile(folder / "submissions.zip", "w") as archive:
+        for user, (student, files) in enumerate(sample_class().items(), start=101):
+            roster.append(f"{student.lower()};Sample;{student};{user}")
+            for upload, (name, text) in enumerate(files.items()):
+                archive.writestr(f"{student.lower()}sample_{user}_{user}{upload}_{name}", text)
+    (folder / "roster.csv").write_text("\n".join(roster) + "\n", encoding="utf-8-sig")
+
+
+def clinic(folder: Path, *arguments: str, expect: int = 0) -> None:
+    print(f"\n$ clinic {shlex.join(arguments)}", flush=True)
+    status = subprocess.run(
+        [sys.executable, "-m", "torchclinic", *arguments], cwd=folder
+    ).returncode
+    if status != expect:
+        sys.exit(f"That command exited with status {status}, and {expect} was expected.")
+
+
+def main(folder: Path) -> None:
+    if (folder / MARKER).exists():
+        shutil.rmtree(folder)
+    clinic(Path.cwd(), "init", str(folder), "--from", str(ROOT))
+    (folder / MARKER).touch()
+    write_download(folder)
+    clinic(folder, "import", LESSON, "submissions.zip", "--roster", "roster.csv")
+    clinic(folder, "grade", expect=1)  # Twice and Truncated need a person
+    clinic(folder, "feedback")
+    clinic(folder, "export", LESSON, "-o", "marks.csv")
+    clinic(folder, "report", LESSON)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,25 @@
+"""Model-written submissions, drawn from a lesson's answer bank, for the demo and the benchmarks."""
+
+import random
+from pathlib import Path
+
+import nbformat
+from nbformat import NotebookNode
+
+from torchclinic.course.bank import read_bank, with_answers
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def sample_notebook(lesson: str, seed: int, right: float, wrong: float) -> NotebookNode:
+    """Each exercise is right or wrong with these chances, and otherwise left untouched."""
+    rng = random.Random(seed)
+    bank = [a for a in read_bank(ROOT / "solutions" / lesson) if a.diagnosis != "stopped"]
+    answers = {}
+    for exercise in sorted({answer.exercise for answer in bank}):
+        draw = rng.random()
+        if draw < right + wrong:
+            choices = [a for a in bank if a.exercise == exercise and a.right == (draw < right)]
+            answers[exercise] = rng.choice(choices).source
+    released = nbformat.read(ROOT / "notebooks" / lesson / f"{lesson}.ipynb", as_version=4)
+    return with_answers(released, answers)

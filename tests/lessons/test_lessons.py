@@ -1,0 +1,112 @@
+"""Every lesson passes the author's gate, and has the shape that the course promises."""
+
+import importlib
+import re
+import sys
+
+import nbformat
+import pytest
+
+from helpers import LESSONS, ROOT, clinic, read_csv, run, scores
+from torchclinic.course.bank import read_bank
+from torchclinic.grading.template import Role, Template, grade_id, points_of
+
+HEADINGS = [
+    "The symptom",
+    "Predict, then run",
+    "Look inside",
+    "Exercises",
+    "Explain it",
+    "Take away",
+]
+IN_PYTHON = [name for name in LESSONS if "cpp" not in name]
+
+
+def source(lesson):
+    return Template(lesson, nbformat.read(ROOT / "solutions" / lesson / f"{lesson}.ipynb", 4))
+
+
+def exercises_of(lesson, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "solutions" / lesson)
+    try:
+        return list(importlib.import_module("support").lesson._exercises.values())
+    finally:
+        for name in [name for name in sys.modules if name.partition(".")[0] == "support"]:
+            del sys.modules[name]
+
+
+class TestVerify:
+    @pytest.mark.parametrize("lesson", LESSONS)
+    def test_verify(self, lesson):
+        assert "all is well" in clinic("verify", lesson, cwd=ROOT).stdout
+
+
+class TestOnASimulatedGpu:
+    @pytest.mark.parametrize("lesson", IN_PYTHON)
+    def test_every_answer_gets_the_same_verdict(self, lesson):
+        assert "all is well" in clinic("verify", lesson, cwd=ROOT, CLINIC_DEVICE="simulated").stdout
+
+
+def test_untouched_notebooks_score_nothing_and_solutions_everything():
+    paths = [
+        f"{folder}/{name}/{name}.ipynb" for folder in ("notebooks", "solutions") for name in LESSONS
+    ]
+    results = scores(*paths, cwd=ROOT)
+    assert [result["lesson"] for result in results] == LESSONS * 2
+    assert [result["score"] for result in results] == [0] * 6 + [35] * 5 + [25]
+    assert [result["max_score"] for result in results[6:]] == [35] * 5 + [25]
+
+
+@pytest.mark.parametrize("lesson", LESSONS)
+def test_shape(lesson):
+    template = source(lesson)
+    prose = "\n".join(cell.source for cell in template.cells if cell.cell_type == "markdown")
+    assert [h for h in re.findall(r"(?m)^## (.+)", prose) if h in HEADINGS] == HEADINGS
+    assert template.cells[-1].source == "lesson.progress()"
+    (written,) = [
+        template.cells[i] for i in template.having(Role.ANSWER) if points_of(template.cells[i])
+    ]
+    assert grade_id(written) == "explain" and "rubric" in written.source.lower()
+    released = nbformat.read(ROOT / "notebooks" / lesson / f"{lesson}.ipynb", 4)
+    for cell in released.cells:
+        if "_hidden_" in grade_id(cell):
+            assert re.fullmatch(r"# Hidden test: .+ \(\d points?\)", cell.source)
+        elif cell.cell_type == "code":
+            assert len(cell.source.splitlines()) <= 40, cell.source
+
+
+@pytest.mark.parametrize("lesson", LESSONS)
+def test_every_exercise_has_hints_tests_and_a_bank(lesson, monkeypatch):
+    template, bank = source(lesson), read_bank(ROOT / "solutions" / lesson)
+    tests = [grade_id(template.cells[index]) for index in template.having(Role.TEST)]
+    exercises = exercises_of(lesson, monkeypatch)
+    assert [f"{e.id}_visible" for e in exercises] == [t for t in tests if t.endswith("_visible")]
+    for exercise in exercises:
+        answers = [answer for answer in bank if answer.exercise == exercise.id]
+        assert len(exercise.hints) in (2, 3) and exercise.core_steps, exercise.id
+        assert sum(test.startswith(f"{exercise.id}_hidden_") for test in tests) in (1, 2)
+        assert sum(answer.right for answer in answers) >= 2, exercise.id
+        assert sum(not answer.right for answer in answers) >= 4, exercise.id
+        assert any(answer.fitted for answer in answers), exercise.id
+
+
+def test_the_start_page_links_to_every_lesson():
+    links = set(re.findall(r"\]\(([^)#]+\.ipynb)", (ROOT / "solutions/start.md").read_text()))
+    assert links == {f"{lesson}/{lesson}.ipynb" for lesson in LESSONS}
+
+
+def test_the_demo_goes_from_a_download_to_the_report(tmp_path):
+    run(sys.executable, ROOT / "scripts/demo.py", tmp_path / "demo")
+    rows = {row["student_id"]: row for row in read_csv(tmp_path / "demo/marks.csv")}
+    assert [rows[name]["score"] for name in ("perfect", "crashing", "untouched")] == [
+        "35.0",
+        "35.0",
+        "0.0",
+    ]
+    assert all(
+        0 < float(rows[name]["score"]) < 35 for name in ("partial", "duplicated", "stripped")
+    )
+    statuses = [rows[name]["status"] for name in ("twice", "truncated", "absent")]
+    assert statuses == ["review", "unreadable", "missing"]
+    assert len(list(tmp_path.glob("demo/feedback/*/*/*.html"))) == 9
+    assert "Commonest mistakes" in next(tmp_path.glob("demo/reports/*.html")).read_text()

@@ -1,0 +1,95 @@
+"""Install the project as its users do, outside the checkout, and work with it there."""
+
+import re
+import shutil
+import site
+import sys
+import zipfile
+from pathlib import Path
+
+import nbformat
+import pytest
+
+from helpers import LESSONS, ROOT, read_csv, run, submit
+from torchclinic.course.bank import read_bank, with_answers
+from torchclinic.files import read_files
+
+GIT = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.org"]
+TRIED = [LESSONS[2], LESSONS[5]]  # one in Python, and the one in C++
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree as a repository of its own, so that uncommitted changes are tested too."""
+    folder = tmp_path_factory.mktemp("repository")
+    for name in ("autograder", "notebooks", "solutions"):
+        shutil.copytree(ROOT / name, folder / name)
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(ROOT / name, folder)
+    for arguments in (["init"], ["add", "."], ["commit", "-m", "Snapshot"]):
+        run(*GIT, *arguments, cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    pip = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation"]
+    run(*pip, "--wheel-dir", folder, repository)
+    return next(folder.glob("*.whl"))
+
+
+def install(what, folder):
+    """A new environment. It borrows the libraries, to spare a download of torch, but not us."""
+    run(sys.executable, "-m", "venv", "--without-pip", folder)
+    (packages,) = folder.glob("lib/python*/site-packages")
+    # The .pth files in a borrowed folder are not read, so the editable install stays out.
+    (packages / "libraries.pth").write_text("\n".join(site.getsitepackages()))
+    python = folder / "bin/python"
+    run(
+        python,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-build-isolation",
+        "--ignore-installed",
+        what,
+    )
+    found = run(python, "-c", "import torchclinic; print(torchclinic.__file__)", cwd=folder).stdout
+    assert Path(found.strip()).is_relative_to(folder)
+    return folder / "bin/clinic"
+
+
+def test_the_wheel_holds_the_student_notebooks_and_no_secret(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        files = {name: archive.read(name) for name in archive.namelist()}
+    prefix = "torchclinic/notebooks/"
+    lessons = {
+        name.removeprefix(prefix): data for name, data in files.items() if name.startswith(prefix)
+    }
+    assert lessons == read_files(ROOT / "notebooks")
+    assert not [name for name in files if re.search("solutions/|answers/", name)]
+    assert not [
+        name for name, data in lessons.items() if re.search(rb"BEGIN |lesson\.test\(", data)
+    ]
+
+
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_installed_lessons_are_taken_and_marked(way, wheel, repository, tmp_path):
+    clinic = install(wheel if way == "wheel" else f"git+{repository.as_uri()}", tmp_path / "env")
+    run(clinic, "start", "work", "--no-lab", cwd=tmp_path)
+    run(clinic, "init", "course", "--from", repository.as_uri(), cwd=tmp_path)
+    for lesson in TRIED:
+        path = tmp_path / "work" / lesson / f"{lesson}.ipynb"
+        answer = next(a for a in read_bank(ROOT / "solutions" / lesson) if a.right)
+        notebook = with_answers(nbformat.read(path, 4), {answer.exercise: answer.source})
+        nbformat.write(notebook, path)
+        submit(tmp_path / "course", "ada", notebook, lesson)
+    assert "1 of 5 checks pass" in run(clinic, "check", path, cwd=tmp_path, status=1).stdout
+    run(clinic, "grade", cwd=tmp_path / "course")
+    run(clinic, "export", "-o", "marks.csv", cwd=tmp_path / "course")
+    rows = read_csv(tmp_path / "course/marks.csv")
+    assert {row["assignment"]: row["score"] for row in rows if row["score"]} == dict.fromkeys(
+        TRIED, "5.0"
+    )
