@@ -1,4 +1,4 @@
-"""This folder is an nbgrader course. See docs/instructors.md."""
+"""This folder is an nbgrader course, set up for Torch Clinic."""
 
 from pathlib import Path
 

@@ -1,0 +1,66 @@
+# Everything runs in .venv, or in the active conda environment if environment.yml made it.
+ifneq ($(wildcard $(CONDA_PREFIX)/bin/clinic),)
+ifneq ($(CONDA_PREFIX),)
+ENV := $(CONDA_PREFIX)
+endif
+endif
+ifndef ENV
+ENV := $(CURDIR)/.venv
+READY := .venv/ready
+endif
+
+PYTHON ?= python3
+BIN := "$(ENV)/bin"
+export PATH := $(ENV)/bin:$(PATH)
+# nbval needs all of a notebook's cells in one worker, and class-wide fixtures are made once.
+PYTEST := $(BIN)/python -m pytest -n 2 --dist loadscope
+NBVAL := --nbval --nbval-current-env --nbval-cell-timeout 600
+SOURCES := $(wildcard solutions/*/*.ipynb)
+RELEASED := $(wildcard notebooks/*/*.ipynb)
+
+.PHONY: setup lab formgrader demo lint test test-browser test-gpu bench
+
+setup: $(READY)
+
+.venv/ready: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Python 3.11 or later is needed: make PYTHON=python3.12 ..." >&2; exit 2; }
+	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,ray,dask]'
+	touch $@
+
+lab: setup
+	$(BIN)/clinic start work
+
+formgrader: setup
+	$(BIN)/clinic release
+	$(BIN)/python -m jupyterlab --ip=127.0.0.1 --LabApp.default_url=/formgrader
+
+demo: setup
+	$(BIN)/python scripts/demo.py demo
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy autograder/torchclinic
+	for lesson in solutions/*/support; do \
+		(cd $$lesson/.. && $(BIN)/mypy --config-file ../../pyproject.toml \
+			--cache-dir ../../.mypy_cache support) || exit 1; \
+	done
+
+test: setup
+	$(BIN)/clinic release --check
+	$(BIN)/python -c 'import torchclinic.cpp as cpp; cpp.warm()'
+	$(PYTEST) $(NBVAL) tests $(SOURCES) $(RELEASED)
+
+test-browser: setup
+	$(BIN)/python -m pytest tests/browser/test_*.py
+
+test-gpu: setup
+	CLINIC_DEVICE=cuda $(BIN)/python -m pytest tests/devices/test_conformance.py
+	CLINIC_DEVICE=cuda $(BIN)/python -m pytest $(NBVAL) $(SOURCES) $(RELEASED)
+
+bench: setup
+	$(BIN)/python benchmarks/grading.py $(BENCH)
+	$(BIN)/python benchmarks/notebooks.py
+	$(BIN)/python benchmarks/cpp_cell.py

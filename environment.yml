@@ -1,0 +1,18 @@
+# conda env create -f environment.yml && conda activate torchclinic
+# For a GPU, replace pytorch-cpu with pytorch-gpu.
+name: torchclinic
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - pytorch-cpu=2.13
+  - cxx-compiler
+  - jupyterlab
+  - jupytext
+  - matplotlib-base
+  - nbgrader
+  - nbval
+  - pip
+  - pip:
+      - --editable .[dev,ray,dask]
