@@ -1,0 +1,1001 @@
+# %% [markdown]
+# # Lesson 4: The checkpoint that will not load
+#
+# ## The symptom
+#
+# A colleague trains a classifier on the cluster and sends you the checkpoint. You build the model
+# from the same class, on the same version of torch, and `load_state_dict` tells you that every
+# weight is missing and every weight is unexpected. A search turns up two one-line fixes. One of
+# them loads nothing at all, the other can damage the checkpoint, and together they give you a model
+# that raises no error and is far worse than the one that was trained.
+#
+# By the end you will be able to:
+#
+# - read a state dict's key as a path, and say which object added each part;
+# - rename keys without damaging any, and save checkpoints that need no renaming;
+# - load part of a checkpoint and know that it arrived, on a machine with or without a GPU;
+# - tell a view of the weights from a copy of them.
+#
+# Allow about 75 minutes. You need no GPU.
+#
+# Run the cell under each exercise to check your answer; hints fold out of a check that does not
+# pass. Hidden tests try other inputs within the stated contract, and mark each answer on its own,
+# so do not call one answer from another.
+
+# %% setup=true
+import copy
+import io
+from collections import OrderedDict
+
+import torch
+from torch import nn
+from torch.nn.modules.utils import consume_prefix_in_state_dict_if_present
+from torch.nn.parallel import DistributedDataParallel
+
+import torchclinic as clinic
+from support import lesson
+
+# %% [markdown]
+# ## Predict, then run
+#
+# Here is the model that you and your colleague both use. It sorts points in the plane into three
+# spiral arms.
+
+
+# %%
+class SpiralNet(nn.Module):
+    def __init__(self, classes=3):
+        super().__init__()
+        self.encoder = nn.Linear(2, 32)
+        self.norm = nn.BatchNorm1d(32)
+        self.feature_module = nn.Linear(32, 32)
+        self.head = nn.Linear(32, classes)
+
+    def forward(self, x):
+        x = self.norm(self.encoder(x)).relu()
+        return self.head(self.feature_module(x).relu())
+
+
+# %% [markdown]
+# And here is your colleague's script. It uses the real `DistributedDataParallel` (DDP), which keeps
+# several processes training one model in step; a group of one process is enough for us. The
+# checkpoint goes into a file in memory, so that your folder stays clean.
+
+# %%
+from support.spirals import accuracy, make_spirals
+from torchclinic.devices import process_group
+
+points, labels = make_spirals(per_arm=100, seed=0)
+test_data = make_spirals(per_arm=100, seed=1)
+
+torch.manual_seed(0)
+trained = SpiralNet()
+file = io.BytesIO()
+
+with process_group():
+    ddp = DistributedDataParallel(trained)
+    optimizer = torch.optim.Adam(ddp.parameters(), lr=0.02)
+    for _ in range(100):
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(ddp(points), labels).backward()
+        optimizer.step()
+    torch.save(ddp.state_dict(), file)
+
+print(f"Accuracy on the cluster: {accuracy(trained, *test_data):.0%}")
+assert accuracy(trained, *test_data) > 0.9
+
+# %% [markdown]
+# Now you build the same model, and load the file.
+
+
+# %%
+def open_checkpoint():
+    return torch.load(io.BytesIO(file.getvalue()))
+
+
+torch.manual_seed(1)
+model = SpiralNet()
+
+with clinic.raises(RuntimeError, match="Missing key"):
+    model.load_state_dict(open_checkpoint())
+
+# %% [markdown]
+# A common piece of advice for this error is to pass `strict=False`.
+#
+# **Predict.** The file holds 11 tensors. The model needs 11, of the same shapes and in the same
+# order. With `strict=False`, how many will be loaded: all, some or none? Decide before you run the
+# next cell.
+
+# %%
+from support.figures import show_paths, show_predictions
+
+checkpoint = open_checkpoint()
+report = model.load_state_dict(checkpoint, strict=False)
+
+loaded = len(checkpoint) - len(report.unexpected_keys)
+print(f"No error. Tensors loaded: {loaded} of {len(checkpoint)}")
+assert not torch.equal(model.head.weight, trained.head.weight)
+assert not loaded
+
+show_predictions(
+    "The same class, and the same checkpoint",
+    {"On the cluster": trained, "After strict=False": model},
+    *test_data,
+)
+
+# %% [markdown]
+# None. The model still has the random weights that it was built with, and it does no better than a
+# guess. `strict=False` does not make torch try harder to match things up. It only stops torch from
+# telling you that they did not match. That first error was doing you a favour.
+#
+# ## Look inside
+#
+# A state dict is a dict from names to tensors. It holds every parameter, and buffers such as
+# BatchNorm's running statistics, but nothing about the class that they came from. To load one,
+# torch goes through the model's own tensors and looks each up **by name**. Order and shape play no
+# part in the search. Here are the two lists of names.
+
+# %%
+clinic.views.key_match(open_checkpoint(), model)
+
+# %% [markdown]
+# A *missing* key is one that the model asked for and did not find. An *unexpected* key is one in
+# the checkpoint that nothing asked for. When the two lists are as long as each other, suspect a
+# single set of tensors under two sets of names. (Torch's error listed only ten as missing. It
+# excused `num_batches_tracked`, and you will soon see why.)
+#
+# Nobody typed `module.`, so where did it come from? A key is a **path**: the attributes that lead
+# to the tensor from the object on which you called `state_dict()`, joined by dots. DDP does not
+# alter your model. It is a module of its own, a *wrapper*, which keeps yours in an attribute called
+# `module`. Start from the wrapper, and every path is one step longer.
+
+# %%
+assert ddp.module is trained
+assert ddp.module.encoder.weight is trained.encoder.weight
+
+show_paths(
+    trained.encoder.weight,
+    {"trained.state_dict()": trained, "ddp.state_dict()": ddp},
+)
+
+# %% [markdown]
+# `nn.DataParallel` does the same, with the same attribute name. So nothing in the file is broken:
+# the numbers are right, and the names describe an object that you do not have. You can rename the
+# keys as you load, or save from the right object in the first place. You will do both.
+#
+# ## Exercises
+#
+# ### Torch has a helper for this
+#
+# It is called `consume_prefix_in_state_dict_if_present`, and the obvious way to use it does not
+# work. Look at the error, and then at what has become of `checkpoint`.
+
+# %%
+checkpoint = open_checkpoint()
+print("First key before:", next(iter(checkpoint)))
+
+with clinic.raises(TypeError, match="dict-like"):
+    model.load_state_dict(consume_prefix_in_state_dict_if_present(checkpoint, "module."))
+
+print("First key after: ", next(iter(checkpoint)))
+assert "encoder.weight" in checkpoint
+
+# %% [markdown]
+# ### Exercise 1: Use torch's helper
+#
+# *(5 points, about 5 minutes)*
+#
+# Repair `load_in_place(model, state_dict)`. It should change the model, and not the checkpoint.
+#
+# - `state_dict` was saved from a model of the same class, either plain or inside one DDP wrapper.
+#   The model's layers may have any name except `module`.
+# - Afterwards `model` holds every value in the checkpoint. What you return does not matter.
+# - The caller's `state_dict` keeps its keys and tensors, since a DDP run may still resume from it.
+# - A checkpoint that does not fit (a missing key, an extra key or a wrong shape) still raises
+#   torch's `RuntimeError`.
+
+
+# %% answer="load_in_place"
+def load_in_place(model, state_dict):
+    ### BEGIN SOLUTION
+    renamed = state_dict.copy()  # a new dict of the same tensors, for the helper to edit
+    consume_prefix_in_state_dict_if_present(renamed, "module.")
+    model.load_state_dict(renamed)
+    ### END SOLUTION
+    ### BEGIN STARTER
+    # state_dict = consume_prefix_in_state_dict_if_present(state_dict, "module.")
+    # model.load_state_dict(state_dict)
+    ### END STARTER
+
+
+# %% test="load_in_place_visible" points=1
+lesson.check("load_in_place")
+
+
+# %% test="load_in_place_hidden_checkpoints" points=2
+@lesson.test("load_in_place", "Plain and wrapped checkpoints load, and keep their keys")
+def _(load_in_place):
+    from support.load_in_place import require_keeps_checkpoint, require_loads
+
+    layers = ("submodule.0", "module_list.0", "decoder.norm", "output")
+    for wrapped in (True, False):
+        require_loads(load_in_place, layers, wrapped)
+    require_keeps_checkpoint(load_in_place, layers)
+
+
+# %% test="load_in_place_hidden_mismatches" points=2
+@lesson.test("load_in_place", "Every kind of mismatch is refused")
+def _(load_in_place):
+    from support.fixtures import Net, saved_from
+    from support.load_in_place import require_refuses
+
+    layers = ("embed", "norm", "output")
+    for prefix in ("module.", ""):
+        short, long, narrow = (saved_from(Net(*layers), wrapped=bool(prefix)) for _ in range(3))
+        del short[f"{prefix}norm.running_mean"]
+        long[f"{prefix}extra.bias"] = long[f"{prefix}output.bias"]
+        narrow[f"{prefix}output.weight"] = narrow[f"{prefix}output.weight"][:2]
+        require_refuses(load_in_place, Net(*layers), short, "lacks `norm.running_mean`")
+        require_refuses(load_in_place, Net(*layers), long, "has a key `extra.bias` to spare")
+        require_refuses(load_in_place, Net(*layers), narrow, "has too small an `output.weight`")
+
+
+# %% [markdown]
+# ### The loop that everyone copies
+#
+# The other popular fix is a loop with `replace`. It works on most models, which is how it spreads.
+# Try it on this one.
+
+# %%
+renamed = {key.replace("module.", ""): tensor for key, tensor in open_checkpoint().items()}
+
+assert "feature_weight" in renamed
+clinic.views.key_match(renamed, model)
+
+# %% [markdown]
+# `replace` removes the text wherever it occurs, and it occurs at the end of `feature_module.` too.
+# A strict load would now complain about two keys. But if you still have `strict=False` from your
+# last attempt, nine tensors arrive and one layer stays random.
+
+# %%
+torch.manual_seed(2)
+patched = SpiralNet()
+report = patched.load_state_dict(renamed, strict=False)
+assert report.missing_keys == ["feature_module.weight", "feature_module.bias"]
+assert accuracy(patched, *test_data) < 0.8
+
+show_predictions(
+    "Nine tensors out of eleven are not nearly enough",
+    {"On the cluster": trained, "After replace and strict=False": patched},
+    *test_data,
+)
+
+# %% [markdown]
+# This failure is harder to spot than the first. The model does something, so it is easy to blame
+# the data, and if you go on to fine-tune it, the loss will fall as usual.
+#
+# The loop also loses something that you cannot see among the keys. A state dict carries an
+# *attribute*, `_metadata`, with one entry for each module. Its keys are paths too, and `""` is the
+# module at the top.
+
+# %%
+checkpoint = open_checkpoint()
+for path, entry in checkpoint._metadata.items():
+    print(f"{path!r:25} {entry}")
+
+assert checkpoint._metadata["module.norm"] == {"version": 2}
+assert not hasattr(renamed, "_metadata")
+
+# %% [markdown]
+# A layer reads its entry to learn which version of its class wrote the checkpoint. If it finds
+# none, it takes the checkpoint for an old one and converts it. BatchNorm gained its
+# `num_batches_tracked` in version 2, so without metadata it forgives the loss of that key.
+
+# %%
+damaged = trained.state_dict()
+del damaged["norm.num_batches_tracked"]
+
+with clinic.raises(RuntimeError, match="num_batches_tracked"):
+    SpiralNet().load_state_dict(damaged)
+
+print("The same keys, without _metadata:", SpiralNet().load_state_dict(dict(damaged)))
+
+# %% [markdown]
+# That explains the key which the very first error excused: the layer looked for its entry under
+# `norm`, and the checkpoint had it under `module.norm`. This conversion is harmless, and you will
+# often get away with losing the metadata. But a layer that rearranges its old weights would
+# rearrange your new ones, so rename the metadata along with the keys.
+#
+# Torch's helper does that, and it leaves the middle of a key alone. It has a flaw of its own,
+# though. It renames keys one by one inside a single dict, and never looks where they land.
+# Suppose that the wrapped model has a real child called `module`.
+
+# %%
+two = {"module.module.fc.bias": torch.zeros(1), "module.fc.bias": torch.ones(1)}
+consume_prefix_in_state_dict_if_present(two, "module.")
+
+print("Two tensors went in, and this came out:", two)
+assert len(two) == 1
+
+# %% [markdown]
+# The first key became `module.fc.bias` and overwrote the second, which was still waiting its turn.
+# You can do better than both the loop and the helper.
+#
+# ### Exercise 2: Strip a prefix safely
+#
+# *(5 points, about 12 minutes)*
+#
+# Repair `strip_prefix(state_dict, prefix="module.")`. The prefix ends in a dot, and may have
+# several parts, such as `"model.encoder."`.
+#
+# - Return a new mapping, with the prefix removed **once** from the **start** of the keys that have
+#   it. Other keys, the order and the tensor objects stay as they are.
+# - If two tensor keys would end up the same, raise `ValueError`.
+# - If the input has `_metadata`, so does the result, with its keys renamed to match. The prefix
+#   without its final dot becomes `""`: by default, `"module"` becomes `""` and `"module.norm"`
+#   becomes `"norm"`. In the metadata a collision is no error: the entry that had the prefix wins.
+# - The input and its metadata are unchanged.
+
+
+# %% answer="strip_prefix"
+def strip_prefix(state_dict, prefix="module."):
+    ### BEGIN SOLUTION
+    stripped = OrderedDict()
+    for key, tensor in state_dict.items():
+        name = key.removeprefix(prefix)
+        if name in stripped:
+            raise ValueError(f"Two keys would both become {name!r}.")
+        stripped[name] = tensor
+
+    metadata = getattr(state_dict, "_metadata", None)
+    if metadata is not None:
+        others, prefixed = OrderedDict(), OrderedDict()
+        for path, entry in metadata.items():
+            if f"{path}.".startswith(prefix):
+                prefixed[path[len(prefix) :]] = entry
+            else:
+                others[path] = entry
+        stripped._metadata = others | prefixed
+    return stripped
+    ### END SOLUTION
+    ### BEGIN STARTER
+    # stripped = OrderedDict()
+    # for key, tensor in state_dict.items():
+    #     stripped[key.replace(prefix, "")] = tensor
+    # return stripped
+    ### END STARTER
+
+
+# %% test="strip_prefix_visible" points=1
+lesson.check("strip_prefix")
+
+
+# %% test="strip_prefix_hidden_keys" points=2
+@lesson.test("strip_prefix", "Any prefix comes off once, and no tensor is lost")
+def _(strip_prefix):
+    from support.fixtures import numbered
+    from support.strip_prefix import require_collision, require_renames
+    from torchclinic import gpus
+
+    kept = {key: key for key in ("n_averaged", "module_list.0.bias", "enc.module.bias", "module")}
+    mixed = {"module.z.bias": "z.bias", **kept, "module.dec.module.bias": "dec.module.bias"}
+    chain = {"module.module.fc.bias": "module.fc.bias", "module.fc.bias": "fc.bias"}
+    mixed["module.module.up.bias"] = "module.up.bias"
+    for wanted in (mixed, dict(reversed(mixed.items())), chain, dict(reversed(chain.items()))):
+        require_renames(strip_prefix, wanted)
+    require_renames(strip_prefix, kept)
+    require_renames(strip_prefix, {})
+    with gpus(1, quiet=True):
+        require_renames(strip_prefix, mixed, where="cuda:0")
+
+    compiled = {"_orig_mod.out.bias": "out.bias", "module.out.bias": "module.out.bias"}
+    require_renames(strip_prefix, compiled, "_orig_mod.")
+    nested = {"net.body.0.bias": "0.bias", "net.top.bias": "net.top.bias"}
+    require_renames(strip_prefix, nested | {"net_body.0.bias": "net_body.0.bias"}, "net.body.")
+
+    for prefix in ("module.", "net.body."):
+        pair = [f"{prefix}scale", "scale"]
+        for first, second in (pair, reversed(pair)):
+            state = numbered([f"{prefix}shift", first, "offset", second])
+            require_collision(strip_prefix, state, f"`{first}` and then `{second}`", prefix)
+    tied = numbered(["scale"])
+    tied["module.scale"] = tied["scale"]
+    require_collision(strip_prefix, tied, "one tensor under both `scale` and `module.scale`")
+
+
+# %% test="strip_prefix_hidden_metadata" points=2
+@lesson.test("strip_prefix", "`_metadata` follows the keys, for any prefix and in any order")
+def _(strip_prefix):
+    from support.strip_prefix import require_metadata, takes_plain_dict
+
+    takes_plain_dict(strip_prefix)
+    # Each case: the prefix, the entries that lose a collision, and the others' new names.
+    cases = [
+        ("module.", [""], {"module": "", "module.sub_module.0": "sub_module.0"}),
+        ("module.", [], {"": "", "module_list": "module_list", "enc.module": "enc.module"}),
+        ("module.", ["", "act"], {"module": "", "module.act": "act", "loss": "loss"}),
+        ("module.", [""], {"module": "", "module.module": "module", "module.module.a": "module.a"}),
+        ("_orig_mod.", [""], {"_orig_mod": "", "_orig_mod.0": "0", "module": "module"}),
+        ("net.body.", [""], {"net": "net", "net.body": "", "net.body.0": "0"}),
+        ("net.body.", [], {"": "", "net.body2": "net.body2", "netbody": "netbody"}),
+    ]
+    for prefix, losers, wanted in cases:
+        names = [*losers, *wanted]
+        require_metadata(strip_prefix, names, wanted, prefix)
+        require_metadata(strip_prefix, names[::-1], wanted, prefix)
+
+
+# %% [markdown]
+# ### More than one wrapper
+#
+# `torch.compile(model)` returns a wrapper too: an `OptimizedModule`, which keeps your model in
+# `_orig_mod`. Wrappers stack in either order, and one can go round a single layer, which puts its
+# attribute in the middle of a key.
+
+# %%
+net = SpiralNet()
+partly = copy.deepcopy(net)
+partly.encoder = torch.compile(net.encoder, backend="eager")
+
+with process_group():
+    stacks = {
+        "Compiled, then DDP": DistributedDataParallel(torch.compile(net, backend="eager")),
+        "DDP, then compiled": torch.compile(DistributedDataParallel(net), backend="eager"),
+        "Only the encoder compiled": partly,
+    }
+
+assert "encoder._orig_mod.weight" in partly.state_dict()
+show_paths(net.encoder.weight, stacks)
+
+# %% [markdown]
+# It is tempting to throw away every part that is called `module` or `_orig_mod`. But `module` is a
+# natural name, and people use it. The block below is no wrapper in our sense: it is part of the
+# architecture, and its `module.` has to stay.
+
+
+# %%
+class Residual(nn.Module):
+    def __init__(self, module):
+        super().__init__()
+        self.module = module
+
+    def forward(self, x):
+        return x + self.module(x)
+
+
+own_keys = list(Residual(nn.Linear(2, 2)).state_dict())
+with process_group():
+    ddp_keys = list(DistributedDataParallel(nn.Linear(2, 2)).state_dict())
+
+print("Residual:", own_keys)
+print("DDP:     ", ddp_keys)
+assert own_keys == ddp_keys
+
+# %% [markdown]
+# The keys are the same, so no rule that looks only at the checkpoint can be right for both. You
+# need to see the model that it is meant for.
+#
+# ### Exercise 3: Undo any wrapping
+#
+# *(5 points, about 10 minutes)*
+#
+# Write `unwrap_keys(state_dict, model)`. The model has no wrappers. The checkpoint was saved while
+# any number of them, adding `module` or `_orig_mod`, were round the whole model or parts of it.
+#
+# - Return a new mapping, with each tensor under the key that `model` has for it.
+# - The model may have real children called `module`, at any depth, but none called `_orig_mod`. No
+#   two of its keys differ only by parts called `module`.
+# - The checkpoint's keys may come in any order, and it may lack some of the model's.
+# - A key for which the model has no tensor stays exactly as it is, for a strict load to report.
+# - Change neither argument. This time you may leave `_metadata` out.
+
+
+# %% answer="unwrap_keys"
+def unwrap_keys(state_dict, model):
+    ### BEGIN SOLUTION
+    def bare(key):
+        return tuple(part for part in key.split(".") if part not in ("module", "_orig_mod"))
+
+    own = {bare(key): key for key in model.state_dict()}
+    return {own.get(bare(key), key): tensor for key, tensor in state_dict.items()}
+    ### END SOLUTION
+
+
+# %% test="unwrap_keys_visible" points=1
+lesson.check("unwrap_keys")
+
+
+# %% test="unwrap_keys_hidden_wrappers" points=2
+@lesson.test("unwrap_keys", "Each tensor finds its own key, under any wrappers and in any order")
+def _(unwrap_keys):
+    from support.unwrap_keys import require_unwraps
+
+    deep = "module._orig_mod.module."
+    layers = {
+        f"{deep}out": "out",
+        f"{deep}stages.1.module._orig_mod.out": "stages.1.out",
+        f"{deep}stages.0._orig_mod.module.module": "stages.0",
+        f"{deep}submodule._orig_mod": "submodule",
+        f"{deep}module_list.0": "module_list.0",
+        f"{deep}gate_module.fc": "gate_module.fc",
+        f"{deep}gate_fc": "gate_fc",
+        f"{deep}norm._orig_mod": "norm",
+    }
+    for sort in (False, True):
+        require_unwraps(unwrap_keys, layers, sort=sort)
+    require_unwraps(unwrap_keys, {path: path for path in layers.values()}, sort=True)
+    require_unwraps(unwrap_keys, {"module.second": "second"}, unsaved=("first",))
+
+
+# %% test="unwrap_keys_hidden_children" points=2
+@lesson.test("unwrap_keys", "Real children called `module`, and unknown keys, keep their names")
+def _(unwrap_keys):
+    from support.unwrap_keys import require_unwraps
+
+    for outer in ("", "module.", "_orig_mod.", "module._orig_mod."):
+        for paths in (["module.fc"], ["module.fc", "out", "skip.module.module"]):
+            require_unwraps(unwrap_keys, {outer + path: path for path in paths})
+    inner = {"module.skip.module.module": "skip.module", "module.out.module": "out"}
+    require_unwraps(unwrap_keys, inner)
+    require_unwraps(unwrap_keys, {"skip._orig_mod.module._orig_mod.0": "skip.module.0"})
+
+    strangers = ("n_averaged", "module._orig_mod.aux.out.weight", "module._orig_mod.out.scale")
+    require_unwraps(unwrap_keys, {"module._orig_mod.out": "out"}, strangers, unsaved=("embed",))
+
+
+# %% [markdown]
+# ### Better still, save it right
+#
+# All that work came from one line in your colleague's script. When you save, you have what the
+# loader lacks: the live objects, which know what they are. The usual advice is to save
+# `model.module.state_dict()`. That is right for exactly one wrapper, and for nothing else.
+
+# %%
+with clinic.raises(AttributeError, match="module"):
+    SpiralNet().module.state_dict()
+
+first_key = next(iter(stacks["Compiled, then DDP"].module.state_dict()))
+print("With two wrappers, the first key is still", first_key)
+assert first_key == "_orig_mod.encoder.weight"
+
+# %% [markdown]
+# Asking `hasattr(model, "module")` first is no cure, as `Residual` showed. And names are not all
+# that ties a checkpoint to the run that made it: the file also records each tensor's device. You
+# will meet the result in Exercise 6. Here you can prevent it.
+#
+# ### Exercise 4: Save a checkpoint that needs no repair
+#
+# *(5 points, about 8 minutes)*
+#
+# Write `portable_state(model)`. Its argument is a plain model, or one inside any stack of
+# `nn.DataParallel`, `DistributedDataParallel` and `torch.compile`. Wrappers go round the whole
+# model only. The plain model may have a child called `module`, but none called `_orig_mod`.
+#
+# - Return the plain model's state dict: its keys, its values and its `_metadata`.
+# - Every tensor in it is on the CPU, wherever the model is.
+# - Training goes on afterwards, so `model` keeps its wrappers, its values and its device.
+
+
+# %% answer="portable_state"
+def portable_state(model):
+    ### BEGIN SOLUTION
+    while True:
+        if isinstance(model, (nn.DataParallel, DistributedDataParallel)):
+            model = model.module
+        elif hasattr(model, "_orig_mod"):
+            model = model._orig_mod
+        else:
+            break
+    state = model.state_dict()
+    for key, tensor in state.items():
+        state[key] = tensor.cpu()  # in the same dict, which keeps its _metadata
+    return state
+    ### END SOLUTION
+
+
+# %% test="portable_state_visible" points=1
+lesson.check("portable_state")
+
+
+# %% test="portable_state_hidden_wrappers" points=2
+@lesson.test("portable_state", "Every wrapper comes off, and nothing else does")
+def _(portable_state):
+    from torch.nn import DataParallel
+    from torch.nn.parallel import DistributedDataParallel
+
+    from support.fixtures import Net
+    from support.portable_state import compiled, require_state
+    from torchclinic import gpus
+    from torchclinic.devices import process_group
+
+    stacks = [
+        [],
+        [DataParallel],
+        [compiled],
+        [compiled, DistributedDataParallel],
+        [DistributedDataParallel, compiled],
+        [DataParallel, DataParallel],
+        [compiled, DataParallel, compiled, DataParallel],
+    ]
+    with gpus(0), process_group():
+        for layers in (("submodule.0", "norm"), ("module.fc", "fc"), ("module.fc",)):
+            for stack in stacks:
+                plain = wrapped = Net(*layers)
+                for wrap in stack:
+                    wrapped = wrap(wrapped)
+                require_state(portable_state, plain, wrapped)
+
+
+# %% test="portable_state_hidden_contents" points=2
+@lesson.test("portable_state", "The state is on the CPU, buffers and `_metadata` included")
+def _(portable_state):
+    from torch.nn import DataParallel
+
+    from support.fixtures import Net
+    from support.portable_state import compiled, require_metadata, require_on_cpu
+    from torchclinic import gpus
+
+    with gpus(2, quiet=True):
+        plain = Net("embed", "block.norm", "block.fc").to("cuda:1")
+        for wrapped in (plain, compiled(plain), DataParallel(plain, device_ids=[1])):
+            require_on_cpu(portable_state, plain, wrapped)
+            require_metadata(portable_state, plain, wrapped)
+
+
+# %% [markdown]
+# ### When you do want part of a checkpoint
+#
+# `strict=False` has an honest use. You have a new task with five classes, so you want the trained
+# *backbone* (everything but the head) under a fresh head. Even here it does less than you might
+# hope.
+
+# %%
+new_task = SpiralNet(classes=5)
+
+with clinic.raises(RuntimeError, match="size mismatch"):
+    new_task.load_state_dict(trained.state_dict(), strict=False)
+
+overwritten = torch.equal(new_task.encoder.weight, trained.encoder.weight)
+print("The load failed. Was the encoder overwritten all the same?", overwritten)
+assert overwritten
+
+# %% [markdown]
+# That cell has two surprises. `strict=False` forgives keys that are missing or unexpected, but
+# never a wrong shape. And a load is not all or nothing: torch copies every tensor that it can, and
+# raises at the end. Catch that error and carry on, and you have a mixture of two models.
+#
+# The trouble with `strict=False` is that it says "some keys may differ" when you mean "*these* keys
+# may differ". Say what you mean, and a checkpoint that matches nothing can no longer slip through.
+#
+# ### Exercise 5: Load a backbone, strictly
+#
+# *(5 points, about 10 minutes)*
+#
+# Repair `load_backbone(model, state_dict, head="head")`, where `head` names a direct child of the
+# model. The backbone is every parameter and buffer outside that child.
+#
+# - Load the whole backbone. What you return does not matter.
+# - The model's head keeps its values. Ignore whatever the checkpoint has under that child: the
+#   same shapes, other shapes, other layers or nothing.
+# - Outside the head, a missing key, an extra key or a wrong shape raises `ValueError`, with at
+#   least one such key in its message. Rename nothing: a key with a leftover prefix is an extra key.
+# - A checkpoint that you refuse leaves the model as it was. `state_dict` is never changed.
+
+
+# %% answer="load_backbone"
+def load_backbone(model, state_dict, head="head"):
+    ### BEGIN SOLUTION
+    def backbone(state):
+        return {key: tensor for key, tensor in state.items() if not key.startswith(f"{head}.")}
+
+    saved, needed = backbone(state_dict), backbone(model.state_dict())
+    faults = [f"{key} is missing" for key in needed if key not in saved]
+    for key, tensor in saved.items():
+        if key not in needed:
+            faults.append(f"{key} is unexpected")
+        elif tensor.shape != needed[key].shape:
+            faults.append(f"{key} has the wrong shape")
+    if faults:
+        raise ValueError(f"The backbone does not fit: {', '.join(faults)}.")
+    model.load_state_dict(saved, strict=False)  # only the head's keys can be missing now
+    ### END SOLUTION
+    ### BEGIN STARTER
+    # model.load_state_dict(state_dict, strict=False)
+    ### END STARTER
+
+
+# %% test="load_backbone_visible" points=1
+lesson.check("load_backbone")
+
+
+# %% test="load_backbone_hidden_heads" points=2
+@lesson.test("load_backbone", "Exactly the named child is left out")
+def _(load_backbone):
+    from support.load_backbone import require_loads
+
+    backbone = ("embed", "head_norm", "attention.head", "multihead")
+    for saved_head in (
+        {},
+        {"head.weight": (3, 3), "head.bias": (3,)},
+        {"head.0.weight": (8, 3), "head.2.weight": (2, 8)},
+    ):
+        require_loads(load_backbone, backbone, saved_head)
+    require_loads(load_backbone, ("head", "fc1", "norm"), {"fc.weight": (9, 3)}, head="fc")
+    require_loads(load_backbone, ("head", "fc1"), {"fc.weight": (3, 3)}, head="fc")
+
+
+# %% test="load_backbone_hidden_refusals" points=2
+@lesson.test("load_backbone", "Any fault in the backbone is refused by name, and nothing is loaded")
+def _(load_backbone):
+    from support.fixtures import Net, saved_from
+    from support.load_backbone import require_refuses
+
+    layers = ("embed", "head_norm", "mixer", "head")
+
+    def refuses(checkpoint, flaw, culprits):
+        require_refuses(load_backbone, Net(*layers), checkpoint, flaw, culprits)
+
+    for key in ("mixer.weight", "head_norm.running_var"):
+        checkpoint = saved_from(Net(*layers))
+        del checkpoint[key]
+        refuses(checkpoint, f"lacks `{key}`", [key])
+
+    checkpoint = saved_from(Net(*layers, "deeper"))
+    refuses(checkpoint, "has an extra layer, `deeper`", ["deeper.weight", "deeper.bias"])
+
+    for shape in ((1, 3), (9, 1)):
+        checkpoint = saved_from(Net(*layers))
+        checkpoint["mixer.weight"] = checkpoint["mixer.weight"].new_ones(shape)
+        refuses(checkpoint, f"has a `mixer.weight` of shape {shape}, not (3, 3)", ["mixer.weight"])
+
+    keys = list(saved_from(Net(*layers)))
+    refuses(saved_from(Net(*layers), wrapped=True), "has `module.` before every key", keys)
+    refuses({}, "is empty", keys)
+
+
+# %% [markdown]
+# ### A checkpoint remembers its device
+#
+# A real training checkpoint is a dict of several things, with the model's state dict as one entry.
+# This one is saved from the second of two GPUs, and opened on a machine with none. `clinic.gpus(n)`
+# gives a block exactly `n` GPUs, and simulates them if you do not have that many.
+
+# %%
+gpu_file = io.BytesIO()
+with clinic.gpus(2):
+    on_gpu = nn.DataParallel(SpiralNet().to("cuda:1"), device_ids=[1])
+    torch.save({"epoch": 12, "model": on_gpu.state_dict()}, gpu_file)
+
+with clinic.gpus(0), clinic.raises(RuntimeError, match="CUDA"):
+    torch.load(io.BytesIO(gpu_file.getvalue()))
+
+# %% [markdown]
+# `torch.load` puts each tensor back on the device that it was saved from, before any model is
+# involved. Having a GPU is not enough: this file asks for `cuda:1`, so it fails on a machine with
+# one GPU as well.
+
+# %%
+with clinic.gpus(1), clinic.raises(RuntimeError, match="device 1"):
+    torch.load(io.BytesIO(gpu_file.getvalue()))
+
+# %% [markdown]
+# While you search for a cure you will see `weights_only=False` recommended. It has nothing to do
+# with devices. A checkpoint is a pickle, and a pickle can run any code as it is opened. By default
+# `torch.load` accepts only tensors and plain data; that argument switches the protection off.
+#
+# ### Exercise 6: Open a checkpoint on any machine
+#
+# *(5 points, about 5 minutes)*
+#
+# Repair `load_anywhere(path)`. The file holds a dict, saved on any device. Its entry `"model"` is
+# a state dict, from a plain model or from inside one DDP wrapper; no layer is called `module`.
+#
+# - Return the whole dict, with every tensor in it on the CPU, however many GPUs the machine has.
+# - The keys under `"model"` are the plain model's. You may use torch's helper.
+# - Every other entry keeps its keys and values.
+# - A file that holds an object which `torch.load` does not trust still raises an error.
+
+
+# %% answer="load_anywhere"
+def load_anywhere(path):
+    ### BEGIN SOLUTION
+    checkpoint = torch.load(path, map_location="cpu")
+    consume_prefix_in_state_dict_if_present(checkpoint["model"], "module.")
+    return checkpoint
+    ### END SOLUTION
+    ### BEGIN STARTER
+    # checkpoint = torch.load(path)
+    # return checkpoint
+    ### END STARTER
+
+
+# %% test="load_anywhere_visible" points=1
+lesson.check("load_anywhere")
+
+
+# %% test="load_anywhere_hidden_machines" points=2
+@lesson.test("load_anywhere", "A file from any device opens on the CPU of any machine")
+def _(load_anywhere):
+    from support.load_anywhere import require_opens
+
+    for where, gpus in (("cuda:0", 0), ("cuda:1", 1), ("cuda:1", 2), ("cpu", 1)):
+        require_opens(load_anywhere, where, gpus, layers=("embed", "output"))
+
+
+# %% test="load_anywhere_hidden_contents" points=2
+@lesson.test("load_anywhere", "Only the model's prefix goes, and an untrusted file is refused")
+def _(load_anywhere):
+    import torch
+
+    from support.load_anywhere import Settings, file_holding, require_opens
+    from torchclinic.checks import Wrong
+
+    average = {"n_averaged": torch.tensor([4.0]), "module.output.bias": torch.ones(3)}
+    extras = {"average": average, "losses": [0.9, 0.4], "name": "run 7"}
+    for wrapped in (True, False):
+        require_opens(load_anywhere, "cuda:1", 0, ("submodule.0", "output"), wrapped, extras)
+
+    with file_holding({"model": {"bias": torch.ones(3)}, "settings": Settings()}) as path:
+        try:
+            load_anywhere(path)
+        except Exception:
+            return
+    raise Wrong(
+        "trusts_file",
+        "A file that holds an object of an unknown class was opened without an error.",
+        "This object was harmless, but opening one can run any code that the file's author "
+        "chose. Which argument of `torch.load` allowed it?",
+    )
+
+
+# %% [markdown]
+# ### A state dict is a view
+#
+# One more surprise, and this one needs no file. `state_dict()` copies nothing. It makes a new dict
+# of new tensor objects, but they use the model's own memory, and an optimizer changes that memory
+# in place.
+
+# %%
+torch.manual_seed(3)
+learner = SpiralNet()
+remembered = learner.state_dict()
+print("Remembered:    ", remembered["head.bias"])
+
+nn.functional.cross_entropy(learner(points), labels).backward()
+torch.optim.SGD(learner.parameters(), lr=1.0).step()
+
+print("One step later:", remembered["head.bias"])
+assert remembered["head.bias"].data_ptr() == learner.head.bias.data_ptr()
+
+# %% [markdown]
+# Nothing assigned to `remembered`, and yet it has moved on with the model. This is why
+# `state_dict()` is instant for a model of any size, and it does no harm if you write the result to
+# a file at once. It does harm when you keep it for later.
+#
+# ### Exercise 7: Keep the best weights
+#
+# *(5 points, about 5 minutes)*
+#
+# This loop reports the best epoch's loss, and leaves you with the last epoch's model. Repair it.
+#
+# - `train_epoch()` trains `model` for one epoch, and `validation_loss()` returns its present loss
+#   as a finite float, which may be negative. Train for all `epochs` (at least one), each going on
+#   from the last.
+# - At the end `model` has the parameters and buffers that it had after the epoch with the lowest
+#   loss, the earliest if there is a tie. The untrained model does not count. Return that loss.
+# - The model stays on its device, and keeps its `Parameter` objects, which an optimizer holds.
+
+
+# %% answer="keep_best"
+def keep_best(model, train_epoch, validation_loss, epochs):
+    ### BEGIN SOLUTION
+    best_loss, best_state = float("inf"), None
+    for _ in range(epochs):
+        train_epoch()
+        loss = validation_loss()
+        if loss < best_loss:
+            best_loss, best_state = loss, copy.deepcopy(model.state_dict())
+    model.load_state_dict(best_state)
+    return best_loss
+    ### END SOLUTION
+    ### BEGIN STARTER
+    # best_loss, best_state = float("inf"), None
+    # for _ in range(epochs):
+    #     train_epoch()
+    #     loss = validation_loss()
+    #     if loss < best_loss:
+    #         best_loss, best_state = loss, model.state_dict()
+    # model.load_state_dict(best_state)
+    # return best_loss
+    ### END STARTER
+
+
+# %% test="keep_best_visible" points=1
+lesson.check("keep_best")
+
+
+# %% test="keep_best_hidden_buffers" points=2
+@lesson.test("keep_best", "Buffers come back with the weights, on the CPU and on a GPU")
+def _(keep_best):
+    from support.keep_best import require_best
+    from torchclinic import gpus
+
+    losses, layers = [0.8, 0.2, 0.6, 0.5, 0.7], ("embed", "block.norm", "block.fc")
+    require_best(keep_best, losses, best=2, layers=layers, where="cpu")
+    with gpus(1, quiet=True):
+        require_best(keep_best, losses, best=2, layers=layers, where="cuda:0")
+
+
+# %% test="keep_best_hidden_epochs" points=2
+@lesson.test("keep_best", "The best epoch may be the first, the last or the earlier of two")
+def _(keep_best):
+    from support.keep_best import require_best
+
+    require_best(keep_best, [0.1, 0.3, 0.2], best=1)
+    require_best(keep_best, [0.6, 0.7, 0.8, 0.9, 1.0, 1.1, 1.2, 0.5], best=8)
+    require_best(keep_best, [0.5, 0.25, 0.75, 0.25, 0.5], best=2)
+    require_best(keep_best, [1.0, 0.0, 0.5], best=2)
+    require_best(keep_best, [-1.0, -3.0, -2.0, 0.5], best=2)
+    require_best(keep_best, [2e12], best=1)
+    require_best(keep_best, [0.4, 0.3, 0.5], best=2, untrained=0.1)
+
+
+# %% [markdown]
+# ## Explain it
+#
+# *(5 points, about 5 minutes)*
+#
+# A teammate writes: "The cluster's checkpoint would not load into `SpiralNet`, so I removed
+# `module.` with `replace`. Two keys still complained, so I added `strict=False`, and now it loads.
+# Accuracy is well below the cluster's, though. Perhaps the file is corrupt?"
+#
+# Reply in five to eight sentences. Say where `module.` came from, what each of the two changes
+# really did, how to load this file and know that all of it arrived, and what to change in the
+# training script.
+
+# %% [markdown] answer="explain" points=5
+# ### BEGIN SOLUTION
+# The file is fine. A key is the path of attributes from the object that was saved, and the script
+# saved the DDP wrapper, which keeps the model in an attribute called `module`. `replace` removed
+# that text everywhere, so `module.feature_module.weight` became `feature_weight`, a name that the
+# model does not have. `strict=False` did not load those two tensors: it only silenced the error,
+# and that layer still has its random initial weights, which explains the accuracy. Remove the
+# prefix only from the start of each key, and load strictly, so that the absence of an error means
+# that every key was found. In the training script, save the state dict of the model inside the
+# wrapper, preferably on the CPU, and no loader will need to rename anything.
+#
+# **Rubric**, one point each:
+#
+# 1. Keys are attribute paths, and `module.` is the wrapper's attribute for the model.
+# 2. `replace` also matches inside a key, and so damaged the keys of `feature_module`.
+# 3. `strict=False` skips what does not match, so that layer stayed random. The file is sound.
+# 4. Strip from the start only (torch's helper will do), **and** load strictly or check the missing
+#    and unexpected keys.
+# 5. Save the unwrapped model's state dict.
+# ### END SOLUTION
+
+# %% [markdown]
+# ## Take away
+#
+# A key is a path, and loading goes by name alone. When a load fails, mend the names and keep the
+# check.
+#
+# | Symptom | Cause | Fix |
+# |---|---|---|
+# | Keys both missing and unexpected | A wrapper was saved | Strip its prefix, or save the model |
+# | `Expected state_dict to be dict-like` | The helper returns `None` | Load the dict it edited |
+# | A few keys missing after renaming | `replace` matched inside a key | Remove whole parts only |
+# | No error, and poor accuracy | `strict=False` skipped keys | Say which keys may differ |
+# | A CUDA error from `torch.load` | The file records devices | Map the tensors to the CPU |
+# | The "best" weights are the last ones | A state dict is a view | Copy the tensors too |
+#
+# To read more:
+#
+# - [`nn.Module`](https://docs.pytorch.org/docs/stable/generated/torch.nn.Module.html), for
+#   `state_dict` and `load_state_dict`
+# - [Serialization semantics](https://docs.pytorch.org/docs/stable/notes/serialization.html) and
+#   [`torch.load`](https://docs.pytorch.org/docs/stable/generated/torch.load.html)
+# - [`DistributedDataParallel`](https://docs.pytorch.org/docs/stable/generated/torch.nn.parallel.DistributedDataParallel.html)
+
+# %%
+lesson.progress()

@@ -1,0 +1,90 @@
+"""Model-written answers to `load_anywhere`."""
+
+# %%
+import torch
+from torch.nn.modules.utils import consume_prefix_in_state_dict_if_present
+
+
+# %% right="keeps_each_storage"
+def load_anywhere(path):
+    with open(path, "rb") as file:
+        saved = torch.load(file, map_location=lambda storage, _: storage, weights_only=True)
+    return saved | {"model": {k.removeprefix("module."): v for k, v in saved["model"].items()}}
+
+
+# %% right="maps_the_file"
+def load_anywhere(path):
+    checkpoint = torch.load(str(path), torch.device("cpu"), mmap=True)
+    weights = checkpoint.pop("model")
+    if all(key.startswith("module.") for key in weights):
+        weights = {key[7:]: value for key, value in weights.items()}
+    print("epoch", checkpoint.get("epoch"))
+    return {"model": weights, **checkpoint}
+
+
+# %% wrong="maps_the_first_gpu" diagnosis="needs_gpu"
+def load_anywhere(path):
+    return torch.load(path, map_location={"cuda:0": "cpu"})
+
+
+# %% wrong="maps_to_a_gpu" diagnosis="needs_gpu"
+def load_anywhere(path):
+    return torch.load(path, map_location="cuda:0")
+
+
+# %% wrong="strips_the_outer_dict" diagnosis="prefix_remains"
+def load_anywhere(path):
+    checkpoint = torch.load(path, map_location="cpu")
+    consume_prefix_in_state_dict_if_present(checkpoint, "module.")
+    return checkpoint
+
+
+# %% wrong="stores_none" diagnosis="no_model"
+def load_anywhere(path):
+    checkpoint = torch.load(path, map_location="cpu")
+    checkpoint["model"] = consume_prefix_in_state_dict_if_present(checkpoint["model"], "module.")
+    return checkpoint
+
+
+# %% wrong="returns_only_the_weights" diagnosis="changes_rest"
+def load_anywhere(path):
+    weights = torch.load(path, map_location="cpu")["model"]
+    consume_prefix_in_state_dict_if_present(weights, "module.")
+    return weights
+
+
+# %% wrong="replace_loop" diagnosis="mangled_keys"
+def load_anywhere(path):
+    checkpoint = torch.load(path, map_location="cpu")
+    checkpoint["model"] = {k.replace("module.", ""): v for k, v in checkpoint["model"].items()}
+    return checkpoint
+
+
+# %% wrong="gpu_if_there_is_one" diagnosis="not_on_cpu" fitted=true
+def load_anywhere(path):
+    checkpoint = torch.load(path, map_location="cuda:0" if torch.cuda.is_available() else "cpu")
+    consume_prefix_in_state_dict_if_present(checkpoint["model"], "module.")
+    return checkpoint
+
+
+# %% wrong="maps_the_second_gpu" diagnosis="needs_gpu" fitted=true
+def load_anywhere(path):
+    checkpoint = torch.load(path, map_location={"cuda:1": "cpu"})
+    consume_prefix_in_state_dict_if_present(checkpoint["model"], "module.")
+    return checkpoint
+
+
+# %% wrong="strips_every_entry" diagnosis="changes_rest" fitted=true
+def load_anywhere(path):
+    checkpoint = torch.load(path, map_location="cpu")
+    for entry in checkpoint.values():
+        if isinstance(entry, dict):
+            consume_prefix_in_state_dict_if_present(entry, "module.")
+    return checkpoint
+
+
+# %% wrong="trusts_everything" diagnosis="trusts_file" fitted=true
+def load_anywhere(path):
+    checkpoint = torch.load(path, map_location="cpu", weights_only=False)
+    consume_prefix_in_state_dict_if_present(checkpoint["model"], "module.")
+    return checkpoint

@@ -1,0 +1,110 @@
+"""Model-written answers to `portable_state`."""
+
+# %%
+import copy
+
+import torch
+from torch import nn
+from torch.nn.modules.utils import consume_prefix_in_state_dict_if_present
+from torch.nn.parallel import DistributedDataParallel
+
+
+# %% right="copies_the_model"
+def portable_state(model):
+    if type(model).__name__ in ("DataParallel", "DistributedDataParallel", "OptimizedModule"):
+        return portable_state(next(model.children()))
+    return copy.deepcopy(model).cpu().state_dict()
+
+
+# %% right="through_a_file"
+def portable_state(model):
+    import io
+
+    wrappers = (nn.DataParallel, DistributedDataParallel, torch._dynamo.OptimizedModule)
+    plain = next(module for module in model.modules() if not isinstance(module, wrappers))
+    file = io.BytesIO()
+    torch.save(plain.state_dict(), file)
+    file.seek(0)
+    return torch.load(file, map_location="cpu")
+
+
+# %% right="there_and_back"
+def portable_state(model):
+    while isinstance(model, nn.DataParallel | DistributedDataParallel) or hasattr(
+        model, "_orig_mod"
+    ):
+        (model,) = model.children()
+    home = next(model.parameters()).device
+    state = copy.deepcopy(model.cpu().state_dict())
+    model.to(home)
+    return state
+
+
+# %% wrong="saves_the_wrapper" diagnosis="wrapper_remains"
+def portable_state(model):
+    return model.state_dict()
+
+
+# %% wrong="always_module" diagnosis="assumes_wrapper"
+def portable_state(model):
+    return model.module.state_dict()
+
+
+# %% wrong="forgets_ddp" diagnosis="wrapper_remains"
+def portable_state(model):
+    return (model.module if isinstance(model, nn.DataParallel) else model).state_dict()
+
+
+# %% wrong="replace_loop" diagnosis="mangled_keys"
+def portable_state(model):
+    return {k.replace("module.", ""): v.cpu() for k, v in model.state_dict().items()}
+
+
+# %% wrong="parameters_only" diagnosis="leaves_out"
+def portable_state(model):
+    return {k: v.cpu() for k, v in getattr(model, "module", model).named_parameters()}
+
+
+# %% wrong="forgets_the_device" diagnosis="stays_on_gpu"
+def portable_state(model):
+    while hasattr(model, "module") or hasattr(model, "_orig_mod"):
+        model = next(model.children())
+    return model.state_dict()
+
+
+# %% wrong="moves_the_model" diagnosis="moves_model"
+def portable_state(model):
+    while hasattr(model, "module") or hasattr(model, "_orig_mod"):
+        model = next(model.children())
+    return model.cpu().state_dict()
+
+
+# %% wrong="new_dict" diagnosis="drops_metadata"
+def portable_state(model):
+    while hasattr(model, "module") or hasattr(model, "_orig_mod"):
+        model = next(model.children())
+    return {key: tensor.cpu() for key, tensor in model.state_dict().items()}
+
+
+# %% wrong="keeps_the_wrappers_metadata" diagnosis="stale_metadata"
+def portable_state(model):
+    state = model.state_dict()
+    for key in list(state):
+        state[key.removeprefix("_orig_mod.").removeprefix("module.")] = state.pop(key).cpu()
+    return state
+
+
+# %% wrong="goes_by_the_name" diagnosis="peels_real_child" fitted=true
+def portable_state(model):
+    while hasattr(model, "module") or hasattr(model, "_orig_mod"):
+        model = next(model.children())
+    return copy.deepcopy(model).cpu().state_dict()
+
+
+# %% wrong="one_order_only" diagnosis="wrapper_remains" fitted=true
+def portable_state(model):
+    state = model.state_dict()
+    for prefix in ("_orig_mod.", "module."):
+        consume_prefix_in_state_dict_if_present(state, prefix)
+    state.update({key: tensor.cpu() for key, tensor in state.items()})
+    return state

@@ -1,0 +1,120 @@
+"""Model-written answers to `unwrap_keys`."""
+
+# %%
+from collections import OrderedDict
+
+
+# %% right="walks_the_model"
+def unwrap_keys(state_dict, model):
+    def find(module, parts):
+        first, *rest = parts
+        if not rest:
+            return [first] if first in module.state_dict() else None
+        child = dict(module.named_children()).get(first)
+        if child is not None and (tail := find(child, rest)):
+            return [first, *tail]
+        return find(module, rest) if first in ("module", "_orig_mod") else None
+
+    result = OrderedDict()
+    for key, tensor in state_dict.items():
+        path = find(model, key.split("."))
+        result[".".join(path) if path else key] = tensor
+    return result
+
+
+# %% right="a_pattern_for_each_key"
+def unwrap_keys(state_dict, model):
+    import re
+
+    left, result = dict(state_dict), {}
+    for own in model.state_dict():
+        pattern = r"\.".join(rf"((module|_orig_mod)\.)*{re.escape(p)}" for p in own.split("."))
+        for key in list(left):
+            if re.fullmatch(pattern, key):
+                result[own] = left.pop(key).clone()
+    return result | left
+
+
+# %% wrong="one_pass_each" diagnosis="wrapper_remains"
+def unwrap_keys(state_dict, model):
+    return {k.removeprefix("module.").removeprefix("_orig_mod."): v for k, v in state_dict.items()}
+
+
+# %% wrong="only_at_the_start" diagnosis="wrapper_remains"
+def unwrap_keys(state_dict, model):
+    import re
+
+    return {re.sub(r"^(module\.|_orig_mod\.)+", "", k): v for k, v in state_dict.items()}
+
+
+# %% wrong="replaces_both" diagnosis="cuts_names"
+def unwrap_keys(state_dict, model):
+    return {k.replace("module.", "").replace("_orig_mod.", ""): v for k, v in state_dict.items()}
+
+
+# %% wrong="ignores_the_model" diagnosis="drops_real_child"
+def unwrap_keys(state_dict, model):
+    return {
+        ".".join(part for part in key.split(".") if part not in ("module", "_orig_mod")): tensor
+        for key, tensor in state_dict.items()
+    }
+
+
+# %% wrong="by_position" diagnosis="drops_stranger"
+def unwrap_keys(state_dict, model):
+    return dict(zip(model.state_dict(), state_dict.values(), strict=False))
+
+
+# %% wrong="expects_every_key" diagnosis="stranger_raises"
+def unwrap_keys(state_dict, model):
+    def bare(key):
+        return tuple(part for part in key.split(".") if part not in ("module", "_orig_mod"))
+
+    own = {bare(key): key for key in model.state_dict()}
+    return {own[bare(key)]: tensor for key, tensor in state_dict.items()}
+
+
+# %% wrong="tidies_strangers" diagnosis="renames_stranger"
+def unwrap_keys(state_dict, model):
+    def bare(key):
+        return ".".join(part for part in key.split(".") if part not in ("module", "_orig_mod"))
+
+    own = {bare(key): key for key in model.state_dict()}
+    return {own.get(bare(key), bare(key)): tensor for key, tensor in state_dict.items()}
+
+
+# %% wrong="loads_as_well" diagnosis="changes_model"
+def unwrap_keys(state_dict, model):
+    result = dict(zip(model.state_dict(), state_dict.values(), strict=False))
+    model.load_state_dict(result)
+    return result
+
+
+# %% wrong="by_position_with_leftovers" diagnosis="wrong_partner" fitted=true
+def unwrap_keys(state_dict, model):
+    names = list(model.state_dict())
+    names += list(state_dict)[len(names) :]
+    return dict(zip(names, state_dict.values(), strict=False))
+
+
+# %% wrong="trusts_any_real_child" diagnosis="wrapper_remains" fitted=true
+def unwrap_keys(state_dict, model):
+    result = {}
+    for key, tensor in state_dict.items():
+        here, kept = model, []
+        for part in key.split("."):
+            if hasattr(here, part):
+                here = getattr(here, part)
+                kept.append(part)
+        name = ".".join(kept)
+        result[name if name in model.state_dict() else key] = tensor
+    return result
+
+
+# %% wrong="forgets_buffers" diagnosis="wrapper_remains" fitted=true
+def unwrap_keys(state_dict, model):
+    def bare(key):
+        return tuple(part for part in key.split(".") if part not in ("module", "_orig_mod"))
+
+    own = {bare(key): key for key, _ in model.named_parameters()}
+    return {own.get(bare(key), key): tensor for key, tensor in state_dict.items()}
