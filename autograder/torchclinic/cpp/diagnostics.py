@@ -60,6 +60,10 @@ _HINTS = [
         "and train() all can. Call them on your copy.",
     ),
     _Hint(
+        r"push_back.* is (?:a )?private",
+        "Sequential took the name for another layer. Pass a temporary: std::string(name).",
+    ),
+    _Hint(
         r"abstract (?:class|type)[\s\S]*reset",
         "A class that derives from Cloneable must define `void reset() override`.",
     ),

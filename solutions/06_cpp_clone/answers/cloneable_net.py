@@ -1,0 +1,98 @@
+"""Model-written answers to `cloneable_net`, right and wrong, that test its tests."""
+
+# %% right="private_parts_in_another_order" magic="cpp cloneable_net"
+# class NetImpl : public torch::nn::Cloneable<NetImpl> {
+#  public:
+#   NetImpl(int inputs, int hidden) : sizes_{inputs, hidden} { reset(); }
+#   void reset() override {
+#     shift_ = register_buffer("centre", torch::zeros({sizes_[0]}));
+#     scale_ = register_parameter("gain", torch::ones({sizes_[1]}));
+#     out_ = register_module("second", torch::nn::Linear(sizes_[1], 1));
+#     in_ = register_module("first", torch::nn::Linear(sizes_[0], sizes_[1]));
+#   }
+#   torch::Tensor forward(const torch::Tensor& x) { return out_(in_(x - shift_).tanh() * scale_); }
+#
+#  private:
+#   std::vector<int64_t> sizes_;
+#   torch::nn::Linear in_{nullptr}, out_{nullptr};
+#   torch::Tensor scale_, shift_;
+# };
+
+# %% right="writes_clone_itself" magic="cpp cloneable_net"
+# struct NetImpl : torch::nn::Module {
+#   NetImpl(int64_t inputs, int64_t hidden) {
+#     first = register_module("first", torch::nn::Linear(inputs, hidden));
+#     second = register_module("second", torch::nn::Linear(hidden, 1));
+#     gain = register_parameter("gain", torch::ones({hidden}));
+#     centre = register_buffer("centre", torch::zeros({inputs}));
+#   }
+#   std::shared_ptr<Module> clone(const std::optional<torch::Device>& = {}) const override {
+#     auto copy = std::make_shared<NetImpl>(centre.size(0), gain.size(0));
+#     torch::NoGradGuard no_grad;
+#     for (auto& item : named_parameters()) copy->named_parameters()[item.key()].copy_(*item);
+#     copy->centre.copy_(centre);
+#     return copy;
+#   }
+#   torch::Tensor forward(torch::Tensor x) { return second(gain * torch::tanh(first(x - centre))); }
+#   torch::nn::Linear first{nullptr}, second{nullptr};
+#   torch::Tensor gain, centre;
+# };
+
+# %% wrong="empty_reset" diagnosis="not_in_reset" magic="cpp cloneable_net"
+# struct NetImpl : torch::nn::Cloneable<NetImpl> {
+#   NetImpl(int64_t inputs, int64_t hidden) {
+#     first = register_module("first", torch::nn::Linear(inputs, hidden));
+#     second = register_module("second", torch::nn::Linear(hidden, 1));
+#     gain = register_parameter("gain", torch::ones({hidden}));
+#     centre = register_buffer("centre", torch::zeros({inputs}));
+#   }
+#   void reset() override {}
+#   torch::Tensor forward(torch::Tensor x) { return second(gain * torch::tanh(first(x - centre))); }
+#   torch::nn::Linear first{nullptr}, second{nullptr};
+#   torch::Tensor gain, centre;
+# };
+
+# %% wrong="never_calls_reset" diagnosis="never_built" magic="cpp cloneable_net"
+# struct NetImpl : torch::nn::Cloneable<NetImpl> {
+#   NetImpl(int64_t inputs, int64_t hidden) : inputs(inputs), hidden(hidden) {}
+#   void reset() override {
+#     first = register_module("first", torch::nn::Linear(inputs, hidden));
+#     second = register_module("second", torch::nn::Linear(hidden, 1));
+#     gain = register_parameter("gain", torch::ones({hidden}));
+#     centre = register_buffer("centre", torch::zeros({inputs}));
+#   }
+#   int64_t inputs, hidden;
+#   torch::Tensor forward(torch::Tensor x) { return second(gain * torch::tanh(first(x - centre))); }
+#   torch::nn::Linear first{nullptr}, second{nullptr};
+#   torch::Tensor gain, centre;
+# };
+
+# %% wrong="registers_the_old_ones" diagnosis="shared_layers" magic="cpp cloneable_net"
+# struct NetImpl : torch::nn::Cloneable<NetImpl> {
+#   NetImpl(int64_t inputs, int64_t hidden)
+#       : first(inputs, hidden), second(hidden, 1),
+#         gain(torch::ones({hidden})), centre(torch::zeros({inputs})) { reset(); }
+#   void reset() override {
+#     register_module("first", first);
+#     register_module("second", second);
+#     register_parameter("gain", gain);
+#     register_buffer("centre", centre);
+#   }
+#   torch::Tensor forward(torch::Tensor x) { return second(gain * torch::tanh(first(x - centre))); }
+#   torch::nn::Linear first{nullptr}, second{nullptr};
+#   torch::Tensor gain, centre;
+# };
+
+# %% wrong="fixed_sizes" diagnosis="sizes_ignored" fitted=true magic="cpp cloneable_net"
+# struct NetImpl : torch::nn::Cloneable<NetImpl> {
+#   NetImpl(int64_t inputs, int64_t hidden) { reset(); }
+#   void reset() override {
+#     first = register_module("first", torch::nn::Linear(3, 4));
+#     second = register_module("second", torch::nn::Linear(4, 1));
+#     gain = register_parameter("gain", torch::ones({4}));
+#     centre = register_buffer("centre", torch::zeros({3}));
+#   }
+#   torch::Tensor forward(torch::Tensor x) { return second(gain * torch::tanh(first(x - centre))); }
+#   torch::nn::Linear first{nullptr}, second{nullptr};
+#   torch::Tensor gain, centre;
+# };

@@ -1,0 +1,69 @@
+"""Model-written answers to `faithful_copy`, right and wrong, that test its tests."""
+
+# %% right="recursive" magic="cpp faithful_copy"
+# void match(const torch::nn::Module& from, torch::nn::Module& to) {
+#   to.train(from.is_training());
+#   for (auto& item : to.named_parameters(false)) {
+#     item->requires_grad_(from.named_parameters(false)[item.key()].requires_grad());
+#   }
+#   auto children = to.children();
+#   for (size_t i = 0; i < children.size(); i++) match(*from.children()[i], *children[i]);
+# }
+#
+# std::shared_ptr<torch::nn::Module> faithful_copy(const torch::nn::Module& model) {
+#   auto copy = model.clone();
+#   match(model, *copy);
+#   return copy;
+# }
+
+# %% right="only_what_differs" magic="cpp faithful_copy"
+# std::shared_ptr<torch::nn::Module> faithful_copy(const torch::nn::Module& model) {
+#   auto copy = model.clone();
+#   int next = 0;
+#   for (const auto& parameter : model.parameters()) {
+#     if (!parameter.requires_grad()) copy->parameters()[next].detach_();
+#     next++;
+#   }
+#   next = 0;
+#   model.apply([&](const torch::nn::Module& module) {
+#     auto twin = copy->modules()[next++];
+#     if (twin->is_training() != module.is_training()) twin->train(module.is_training());
+#   });
+#   return copy;
+# }
+
+# %% wrong="forgets_modes" diagnosis="outer_mode" magic="cpp faithful_copy"
+# std::shared_ptr<torch::nn::Module> faithful_copy(const torch::nn::Module& model) {
+#   auto copy = model.clone();
+#   auto from = model.parameters(), to = copy->parameters();
+#   for (size_t i = 0; i < from.size(); i++) to[i].set_requires_grad(from[i].requires_grad());
+#   return copy;
+# }
+
+# %% wrong="forgets_frozen" diagnosis="thawed" magic="cpp faithful_copy"
+# std::shared_ptr<torch::nn::Module> faithful_copy(const torch::nn::Module& model) {
+#   auto copy = model.clone();
+#   auto ours = model.modules(), theirs = copy->modules();
+#   for (size_t i = 0; i < ours.size(); i++) theirs[i]->train(ours[i]->is_training());
+#   return copy;
+# }
+
+# %% wrong="by_name" diagnosis="throws" fitted=true magic="cpp faithful_copy"
+# std::shared_ptr<torch::nn::Module> faithful_copy(const torch::nn::Module& model) {
+#   auto copy = model.clone();
+#   for (const auto& item : model.named_parameters()) {
+#     copy->named_parameters()[item.key()].set_requires_grad(item->requires_grad());
+#   }
+#   auto ours = model.modules(), theirs = copy->modules();
+#   for (size_t i = 0; i < ours.size(); i++) theirs[i]->train(ours[i]->is_training());
+#   return copy;
+# }
+
+# %% wrong="one_mode_for_all" diagnosis="mode_changed" fitted=true magic="cpp faithful_copy"
+# std::shared_ptr<torch::nn::Module> faithful_copy(const torch::nn::Module& model) {
+#   auto copy = model.clone();
+#   auto from = model.parameters(), to = copy->parameters();
+#   for (size_t i = 0; i < from.size(); i++) to[i].set_requires_grad(from[i].requires_grad());
+#   copy->train(model.is_training());
+#   return copy;
+# }

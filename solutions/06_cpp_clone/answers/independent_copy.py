@@ -1,0 +1,45 @@
+"""Model-written answers to `independent_copy`, right and wrong, that test its tests."""
+
+# %% right="layer_by_layer" magic="cpp independent_copy"
+# static auto independent_copy(torch::nn::Sequential model) {
+#   torch::nn::Sequential copy;
+#   for (const auto& layer : *model) copy->push_back(layer.clone());
+#   std::cout << copy << "\n";
+#   return copy;
+# }
+#
+# int main() { std::cout << independent_copy(torch::nn::Sequential()); }
+
+# %% right="static_cast_and_mode" magic="cpp independent_copy"
+# using namespace torch::nn;
+#
+# Sequential independent_copy(const Sequential& model) {
+#   Sequential copy = std::static_pointer_cast<SequentialImpl>(model->clone());
+#   copy->train(model->is_training());
+#   return copy;
+# }
+
+# %% wrong="copies_the_impl" diagnosis="shared_layers" magic="cpp independent_copy"
+# torch::nn::Sequential independent_copy(const torch::nn::Sequential& model) {
+#   return std::make_shared<torch::nn::SequentialImpl>(*model);
+# }
+
+# %% wrong="no_cast" diagnosis="does_not_compile" magic="cpp independent_copy"
+# torch::nn::Sequential independent_copy(const torch::nn::Sequential& model) {
+#   return torch::nn::Sequential(model->clone());
+# }
+
+# %% wrong="points_buffers_back" diagnosis="shared_buffers" magic="cpp independent_copy"
+# torch::nn::Sequential independent_copy(const torch::nn::Sequential& model) {
+#   auto copy = std::dynamic_pointer_cast<torch::nn::SequentialImpl>(model->clone());
+#   auto from = model->buffers(), to = copy->buffers();
+#   for (size_t i = 0; i < from.size(); i++) to[i].set_data(from[i]);
+#   return copy;
+# }
+
+# %% wrong="always_eval" diagnosis="mode_changed" fitted=true magic="cpp independent_copy"
+# torch::nn::Sequential independent_copy(const torch::nn::Sequential& model) {
+#   auto copy = std::dynamic_pointer_cast<torch::nn::SequentialImpl>(model->clone());
+#   copy->eval();
+#   return copy;
+# }

@@ -1,0 +1,134 @@
+"""Model-written answers to `parallel_sweep`, right and wrong, that test its tests."""
+
+# %% right="clones_first_and_deals_dynamically" magic="cpp parallel_sweep"
+# using namespace torch::nn;
+#
+# std::vector<double> parallel_sweep(const Sequential& model, int count, const auto& trial) {
+#   std::vector<Sequential> copies;
+#   for (int i = 0; i < count; i++) {
+#     copies.emplace_back(std::dynamic_pointer_cast<SequentialImpl>(model->clone()));
+#   }
+#   std::vector<double> scores(count);
+#   std::vector<std::exception_ptr> failures(count);
+#   #pragma omp parallel num_threads(2)
+#   {
+#     torch::AutoGradMode grad(false);
+#     #pragma omp for schedule(dynamic)
+#     for (int i = count - 1; i >= 0; i--) {
+#       try { scores[i] = trial(copies[i], i); }
+#       catch (...) { failures[i] = std::current_exception(); }
+#     }
+#   }
+#   for (auto& failure : failures) if (failure) std::rethrow_exception(failure);
+#   return scores;
+# }
+
+# %% right="restores_one_copy_a_thread" magic="cpp parallel_sweep"
+# using namespace torch::nn;
+#
+# std::vector<double> parallel_sweep(const Sequential& model, int count, const auto& trial) {
+#   std::vector<double> scores(count);
+#   std::exception_ptr failures[2];
+#   #pragma omp parallel num_threads(2)
+#   try {
+#     torch::NoGradGuard no_grad;
+#     Sequential copy(std::dynamic_pointer_cast<SequentialImpl>(model->clone()));
+#     for (int i = omp_get_thread_num(); i < count; i += 2) {
+#       auto from = model->parameters(), to = copy->parameters();
+#       for (auto& buffer : model->buffers()) from.push_back(buffer);
+#       for (auto& buffer : copy->buffers()) to.push_back(buffer);
+#       for (size_t k = 0; k < from.size(); k++) to[k].copy_(from[k]);
+#       scores[i] = trial(copy, i);
+#     }
+#   } catch (...) { failures[omp_get_thread_num()] = std::current_exception(); }
+#   for (auto& failure : failures) if (failure) std::rethrow_exception(failure);
+#   return scores;
+# }
+
+# %% wrong="copies_the_holder" diagnosis="trials_share" magic="cpp parallel_sweep"
+# using namespace torch::nn;
+#
+# std::vector<double> parallel_sweep(const Sequential& model, int count, const auto& trial) {
+#   std::vector<double> scores(count);
+#   #pragma omp parallel for num_threads(2)
+#   for (int i = 0; i < count; i++) {
+#     torch::NoGradGuard no_grad;
+#     Sequential copy = model;
+#     scores[i] = trial(copy, i);
+#   }
+#   return scores;
+# }
+
+# %% wrong="one_copy_a_thread" diagnosis="stale_copy" magic="cpp parallel_sweep"
+# using namespace torch::nn;
+#
+# std::vector<double> parallel_sweep(const Sequential& model, int count, const auto& trial) {
+#   std::vector<double> scores(count);
+#   #pragma omp parallel num_threads(2)
+#   {
+#     torch::NoGradGuard no_grad;
+#     Sequential copy(std::dynamic_pointer_cast<SequentialImpl>(model->clone()));
+#     #pragma omp for
+#     for (int i = 0; i < count; i++) scores[i] = trial(copy, i);
+#   }
+#   return scores;
+# }
+
+# %% wrong="pushes_back" diagnosis="finishing_order" magic="cpp parallel_sweep"
+# using namespace torch::nn;
+#
+# std::vector<double> parallel_sweep(const Sequential& model, int count, const auto& trial) {
+#   std::vector<double> scores;
+#   #pragma omp parallel for num_threads(2)
+#   for (int i = 0; i < count; i++) {
+#     torch::NoGradGuard no_grad;
+#     Sequential copy(std::dynamic_pointer_cast<SequentialImpl>(model->clone()));
+#     double score = trial(copy, i);
+#     #pragma omp critical
+#     scores.push_back(score);
+#   }
+#   return scores;
+# }
+
+# %% wrong="guard_outside" diagnosis="grad_on_in_trial" magic="cpp parallel_sweep"
+# using namespace torch::nn;
+#
+# std::vector<double> parallel_sweep(const Sequential& model, int count, const auto& trial) {
+#   std::vector<double> scores(count);
+#   torch::NoGradGuard no_grad;
+#   #pragma omp parallel for num_threads(2)
+#   for (int i = 0; i < count; i++) {
+#     scores[i] = trial(Sequential(std::dynamic_pointer_cast<SequentialImpl>(model->clone())), i);
+#   }
+#   return scores;
+# }
+
+# %% wrong="lets_exceptions_out" diagnosis="exception_escapes" magic="cpp parallel_sweep"
+# using namespace torch::nn;
+#
+# std::vector<double> parallel_sweep(const Sequential& model, int count, const auto& trial) {
+#   std::vector<double> scores(count);
+#   #pragma omp parallel for num_threads(2)
+#   for (int i = 0; i < count; i++) {
+#     torch::NoGradGuard no_grad;
+#     scores[i] = trial(Sequential(std::dynamic_pointer_cast<SequentialImpl>(model->clone())), i);
+#   }
+#   return scores;
+# }
+
+# %% wrong="grad_by_hand" diagnosis="caller_grad_changed" fitted=true magic="cpp parallel_sweep"
+# using namespace torch::nn;
+#
+# std::vector<double> parallel_sweep(const Sequential& model, int count, const auto& trial) {
+#   std::vector<double> scores(count);
+#   std::vector<std::exception_ptr> failures(count);
+#   #pragma omp parallel for num_threads(2)
+#   for (int i = 0; i < count; i++) {
+#     Sequential copy(std::dynamic_pointer_cast<SequentialImpl>(model->clone()));
+#     torch::GradMode::set_enabled(false);
+#     try { scores[i] = trial(copy, i); } catch (...) { failures[i] = std::current_exception(); }
+#     torch::GradMode::set_enabled(true);
+#   }
+#   for (auto& failure : failures) if (failure) std::rethrow_exception(failure);
+#   return scores;
+# }

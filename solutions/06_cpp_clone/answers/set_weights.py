@@ -1,0 +1,57 @@
+"""Model-written answers to `set_weights`, right and wrong, that test its tests."""
+
+# %% right="detaches" magic="cpp set_weights"
+# void set_weights(const torch::nn::Sequential& model, double weight, double bias) {
+#   for (auto& item : model->named_parameters()) {
+#     std::string own = item.key().substr(item.key().rfind('.') + 1);
+#     if (own == "weight" || own == "bias") item->detach().fill_(own == "bias" ? bias : weight);
+#   }
+# }
+
+# %% right="module_by_module" magic="cpp set_weights"
+# void set_weights(torch::nn::Sequential& model, double weight, double bias) {
+#   for (auto& module : model->modules()) {
+#     auto own = module->named_parameters(/*recurse=*/false);
+#     if (auto* found = own.find("weight")) torch::nn::init::constant_(*found, weight);
+#     if (auto* found = own.find("bias")) torch::nn::init::constant_(*found, bias);
+#   }
+# }
+
+# %% wrong="mends_only_grad_mode" diagnosis="fixed_offset" magic="cpp set_weights"
+# void set_weights(torch::nn::Sequential& model, double weight, double bias) {
+#   torch::NoGradGuard no_grad;
+#   for (auto& item : model->named_parameters()) {
+#     if (item.key().compare(2, 6, "weight") == 0) item.value().fill_(weight);
+#     if (item.key().compare(2, 4, "bias") == 0) item.value().fill_(bias);
+#   }
+# }
+
+# %% wrong="mends_only_names" diagnosis="turns_grad_on" magic="cpp set_weights"
+# void set_weights(torch::nn::Sequential& model, double weight, double bias) {
+#   torch::GradMode::set_enabled(false);
+#   for (auto& item : model->named_parameters()) {
+#     if (item.key().ends_with(".weight")) item.value().fill_(weight);
+#     if (item.key().ends_with(".bias")) item.value().fill_(bias);
+#   }
+#   torch::GradMode::set_enabled(true);
+# }
+
+# %% wrong="no_dot" diagnosis="matches_too_much" fitted=true magic="cpp set_weights"
+# void set_weights(torch::nn::Sequential& model, double weight, double bias) {
+#   torch::NoGradGuard no_grad;
+#   for (auto& item : model->named_parameters()) {
+#     if (item.key().ends_with("weight")) item.value().fill_(weight);
+#     if (item.key().ends_with("bias")) item.value().fill_(bias);
+#   }
+# }
+
+# %% wrong="by_hand" diagnosis="not_restored_on_throw" fitted=true magic="cpp set_weights"
+# void set_weights(torch::nn::Sequential& model, double weight, double bias) {
+#   bool before = torch::GradMode::is_enabled();
+#   torch::GradMode::set_enabled(false);
+#   for (auto& item : model->named_parameters()) {
+#     if (item.key().ends_with(".weight")) item.value().fill_(weight);
+#     if (item.key().ends_with(".bias")) item.value().fill_(bias);
+#   }
+#   torch::GradMode::set_enabled(before);
+# }

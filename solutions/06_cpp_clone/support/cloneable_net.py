@@ -1,0 +1,125 @@
+"""Exercise 3: a custom module that can be cloned."""
+
+import torch
+
+from support.copies import require_copy
+from support.probe import Facts, harness_for, observe, threw
+from support.reports import listed, tensors
+from torchclinic.checks import Exercise, NotAttempted, Wrong, is_close
+
+exercise = Exercise(
+    "cloneable_net",
+    "A module that can be cloned",
+    names=("cloneable_net",),
+    hints=(
+        "Change the base class first, and read what the compiler asks for next.",
+        "`clone()` never runs your constructor. It runs `reset()`, on a copy whose members still "
+        "point at the original's layers and tensors. What must `reset()` do to each of the four?",
+        "`reset()` takes no arguments, so the sizes must be members, set before it runs. And a "
+        "new net needs building too: who calls `reset()` then?",
+    ),
+)
+
+HARNESS = harness_for(
+    "cloneable_net",
+    "`NetImpl`, a module with the constructor `NetImpl(inputs, hidden)` and a public `forward(x)`",
+    """probe::clone_net(
+         cases,
+         [](int64_t inputs, int64_t hidden) -> probe::ModulePointer {
+           return std::make_shared<::NetImpl>(inputs, hidden);
+         },
+         [](probe::Module& net, probe::Tensor x) -> probe::Tensor {
+           return dynamic_cast<::NetImpl&>(net).forward(x);
+         })""",
+)
+
+_SHARING = (
+    "`clone()` starts from a copy of your members, which point at the original's layers and "
+    "tensors. Registering such a member again shares it. Does `reset()` make each one anew?"
+)
+
+
+def check(answer: object, *sizes: tuple[int, int], twice: bool = False) -> None:
+    cases = [{"inputs": inputs, "hidden": hidden, "twice": twice} for inputs, hidden in sizes]
+    for size, facts in zip(sizes, observe(answer, HARNESS, *cases), strict=True):
+        _require_same_net(facts, *size)
+        error = facts.get("error", "")
+        if "clone() has not been implemented" in error:
+            raise NotAttempted(f"`clone()` still throws: `{error}`")
+        if "after calling reset()" in error:
+            raise Wrong(
+                "not_in_reset",
+                f"`clone()` threw: `{error}`",
+                "The copy's lists are emptied, and only `reset()` runs to fill them again.",
+            )
+        require_copy(facts, "`clone()`", _SHARING)
+
+
+def _require_same_net(facts: Facts, inputs: int, hidden: int) -> None:
+    call = f"`NetImpl({inputs}, {hidden})`"
+    if "build_error" in facts:
+        raise threw(call, facts["build_error"])
+    new = tensors(facts["new"])
+    if not new:
+        raise Wrong(
+            "never_built",
+            f"{call} has no parameters at all.",
+            "`clone()` calls `reset()` on a copy. Nothing calls it on a new net unless you do.",
+        )
+    shapes = {
+        "parameters": {
+            "gain": [hidden],
+            "first.weight": [hidden, inputs],
+            "first.bias": [hidden],
+            "second.weight": [1, hidden],
+            "second.bias": [1],
+        },
+        "buffers": {"centre": [inputs]},
+    }
+    for kind, wanted in shapes.items():
+        found = tensors(facts["new"], kind)
+        if found.keys() != wanted.keys():
+            raise Wrong(
+                "not_registered",
+                f"The net's {kind} are {listed(found, 6) or 'none'}, and should be "
+                f"{listed(wanted, 6)}.",
+                "`clone()` copies only what is registered, and checkpoints need the same names.",
+            )
+        for name, shape in wanted.items():
+            if found[name]["shape"] != shape:
+                raise Wrong(
+                    "sizes_ignored",
+                    f"In {call}, `{name}` has the shape {found[name]['shape']}, not {shape}.",
+                    "How do the constructor's arguments reach `reset()`?",
+                )
+    if set(new["gain"]["values"]) != {1} or set(new["centre"]["values"]) != {0}:
+        raise Wrong(
+            "starts_differently", "A new net's `gain` must be ones, and its `centre` zeros."
+        )
+    if frozen := [
+        n for n, t in tensors(facts["new"], "parameters").items() if not t["requires_grad"]
+    ]:
+        raise Wrong("starts_differently", f"In a new net, {listed(frozen)} would not train.")
+    if "model_output_error" in facts:
+        raise threw("`forward`", facts["model_output_error"])
+    if not is_close(facts["model_output"], _output(facts), atol=1e-4):
+        raise Wrong(
+            "forward_differs",
+            "After training, `forward` does not give what the registered tensors say it should.",
+            "Keep its formula. Is each member the very tensor or layer that was registered?",
+        )
+
+
+def _output(facts: Facts) -> torch.Tensor:
+    value = {
+        name: torch.tensor(tensor["values"]).reshape(tensor["shape"])
+        for name, tensor in tensors(facts["model_before"]).items()
+    }
+    x = torch.tensor(facts["input"]) - value["centre"]
+    x = value["gain"] * torch.tanh(x @ value["first.weight"].T + value["first.bias"])
+    return x @ value["second.weight"].T + value["second.bias"]
+
+
+@exercise.core("The net is as it was, and its clone is equal and independent")
+def clones(answer: object) -> None:
+    check(answer, (3, 4))

@@ -1,0 +1,98 @@
+"""Exercise 4: a copy that keeps what `clone()` drops."""
+
+from support.copies import require_copy
+from support.probe import Case, Facts, harness_for, observe
+from support.reports import called, listed, mode, modules, tensors
+from torchclinic.checks import Exercise, NotAttempted, Wrong
+
+exercise = Exercise(
+    "faithful_copy",
+    "Keep what clone() drops",
+    names=("faithful_copy",),
+    hints=(
+        "Clone first, then walk through the model and the copy side by side. Their names may "
+        "differ, but `parameters()` and `modules()` return vectors in the same order for both.",
+        "A tensor has `requires_grad()` and `set_requires_grad(flag)`. A module has "
+        "`is_training()` and `train(flag)`.",
+        "`train(flag)` also switches everything beneath the module. In which order must you "
+        "visit parents and children for each to end up with its own flag?",
+    ),
+)
+
+HARNESS = harness_for(
+    "faithful_copy",
+    "`std::shared_ptr<torch::nn::Module> faithful_copy(const torch::nn::Module& model)`",
+    """probe::copy_module(cases, [](const probe::Module& model) -> probe::ModulePointer {
+         return ::faithful_copy(model);
+       })""",
+)
+
+
+def check(answer: object, *cases: Case) -> None:
+    for facts in observe(answer, HARNESS, *cases):
+        _judge(facts)
+
+
+def _judge(facts: Facts) -> None:
+    require_copy(facts, "`faithful_copy`")
+    if failure := _structure(facts) or _frozen(facts) or _modes(facts):
+        raise failure
+
+
+def _structure(facts: Facts) -> Wrong | None:
+    model, copy = (
+        [(m["type"], len(m["parameters"]), len(m["buffers"])) for _, m in modules(facts[name])]
+        for name in ("model", "copy")
+    )
+    if model == copy:
+        return None
+    return Wrong("parts_lost", "The copy is not made of the same modules as the model.")
+
+
+def _frozen(facts: Facts) -> Wrong | None:
+    model, copy = (tensors(facts[name], "parameters") for name in ("model", "copy"))
+    pairs = zip(model.items(), copy.values(), strict=True)
+    wrong = [name for (name, a), b in pairs if a["requires_grad"] != b["requires_grad"]]
+    if thawed := [name for name in wrong if not model[name]["requires_grad"]]:
+        return Wrong(
+            "thawed",
+            f"The model has {listed(thawed)} frozen, and the copy does not.",
+            "`reset()` registers new parameters, which require gradients. Any single parameter "
+            "may be frozen, at any depth.",
+        )
+    if wrong:
+        return Wrong(
+            "frozen_too_much",
+            f"The copy has {listed(wrong)} frozen, and the model does not.",
+            "Each parameter needs the flag of its own counterpart.",
+        )
+    return None
+
+
+def _modes(facts: Facts) -> Wrong | None:
+    for (path, a), (_, b) in zip(modules(facts["model"]), modules(facts["copy"]), strict=True):
+        if a["training"] != b["training"]:
+            return Wrong(
+                "inner_mode" if path else "outer_mode",
+                f"In the model, {called(path, a)} is in {mode(a)} mode. In the copy it is in "
+                f"{mode(b)} mode.",
+                "Every module has a flag of its own. A cloned Sequential starts in training mode "
+                "wherever it sits, and `train()` overwrites the flags beneath it.",
+            )
+    return None
+
+
+@exercise.core("Frozen parameters and eval mode survive the copy")
+def keeps_flags(answer: object) -> None:
+    case = {"layers": "linear:3:4 norm:4 linear:4:2", "frozen": "0.weight 0.bias", "eval": "."}
+    (facts,) = observe(answer, HARNESS, case)
+    require_copy(facts, "`faithful_copy`")
+    frozen = _structure(facts) or _frozen(facts)
+    if frozen and frozen.diagnosis == "thawed" and facts["copy"]["training"]:
+        raise NotAttempted(f"{frozen.saw} The model is in eval mode, and the copy is not.")
+    _judge(facts)
+
+
+@exercise.visible("A model in training stays in training")
+def keeps_training(answer: object) -> None:
+    check(answer, {"layers": "linear:2:3 dropout linear:3:1", "frozen": "2.weight 2.bias"})

@@ -1,0 +1,168 @@
+"""Exercise 5: a sweep on two OpenMP threads. `native/sweep.cpp` says how luck is kept out."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from support.figures import sharing
+from support.probe import Facts, harness_for, observe, threw
+from support.reports import listed, tensors
+from torchclinic.checks import Exercise, NotAttempted, Wrong
+
+exercise = Exercise(
+    "parallel_sweep",
+    "The sweep, done right",
+    names=("parallel_sweep",),
+    hints=(
+        "Get it right as a plain loop first, then add the `#pragma`. For each variable, ask "
+        "whether it is declared inside the loop (one each) or outside (shared).",
+        "Three things belong inside the loop: something for the weights, something for grad mode, "
+        "and something for exceptions. A score needs no lock if it has a slot of its own.",
+        "Inside `catch (...)`, `std::current_exception()` gives a `std::exception_ptr` that you "
+        "can store, and `std::rethrow_exception` throws it again. Two trials may throw at once.",
+    ),
+)
+
+HARNESS = harness_for(
+    "parallel_sweep",
+    "`std::vector<double> parallel_sweep(const torch::nn::Sequential& model, int count, "
+    "const Trial& trial)`",
+    """probe::sweep(cases, [](const probe::Sequential& model, int count, const probe::Trial& trial)
+         -> std::vector<double> { return ::parallel_sweep(model, count, trial); })""",
+)
+
+
+def check(answer: object, layers: str, *sweeps: Sequence[float], grad: bool = True) -> None:
+    """Run a sweep for each list of scores. If the first has five or more, its threads meet."""
+    cases = [
+        {"layers": layers, "scores": scores, "grad": grad, "meet": not n and len(scores) >= 5}
+        for n, scores in enumerate(sweeps)
+    ]
+    for case, scores, facts in zip(cases, sweeps, observe(answer, HARNESS, *cases), strict=True):
+        _require_each_once(facts, len(scores))
+        if case["meet"]:
+            _require_parallel(facts)
+            _require_separate(facts)
+        _require_fresh(facts)
+        _require_scores(facts, list(scores))
+        _require_grad_modes(facts, grad)
+
+
+def check_errors(answer: object, count: int, *throwers: Sequence[int]) -> None:
+    """Run a sweep of `count` trials for each list of the trials that throw."""
+    cases = [
+        {"layers": "linear:1:1", "scores": [1] * count, "throws": list(t), "meet": len(t) == count}
+        for t in throwers
+    ]
+    for throws, facts in zip(throwers, observe(answer, HARNESS, *cases), strict=True):
+        saw = f"Of {count} trials, {listed(throws)} threw"
+        if "error" not in facts:
+            raise Wrong(
+                "exception_lost",
+                f"{saw}, and `parallel_sweep` returned as if all were well.",
+                "The caller would take a missing score for a real one. Is the exception kept "
+                "whichever trial throws it and whatever runs next, and then thrown again?",
+            )
+        if not any(f"trial {index} diverged" in facts["error"] for index in throws):
+            raise Wrong(
+                "exception_replaced",
+                f"{saw}, but the caller got `{facts['error'][:200]}` and not the trial's message.",
+                "Copying a `std::exception` keeps only its base class. What keeps all of it?",
+            )
+        if facts["met"]:  # only then is it certain that the caller's own thread threw
+            _require_grad_modes(facts, True)
+
+
+def _require_each_once(facts: Facts, count: int) -> None:
+    if "error" in facts:
+        raise threw("`parallel_sweep`", facts["error"])
+    if count and not facts["called"] and facts["scores"] == [0] * count:
+        raise NotAttempted("No trial was run, and the scores are all still 0.")
+    if sorted(facts["called"]) != list(range(count)):
+        raise Wrong(
+            "not_once_each",
+            f"With `count` = {count}, the trials that ran were {sorted(facts['called'])}.",
+            "`omp parallel` gives every thread the whole block; `omp parallel for` deals out the "
+            "loop. If you deal it out yourself, mind the remainder.",
+        )
+
+
+def _require_parallel(facts: Facts) -> None:
+    if facts["team"] < 2:
+        raise Wrong(
+            "serial",
+            "The trials did not run in a team of two OpenMP threads.",
+            "`omp for` alone only shares a loop among threads that something else has started.",
+        )
+    if not facts["met"]:
+        raise Wrong(
+            "one_at_a_time",
+            "One trial waited for five seconds, and no other started beside it.",
+            "Does each thread get some of the trials? Is there a lock round the trial? That "
+            "hides sharing by giving up the second thread.",
+        )
+
+
+def _require_separate(facts: Facts) -> None:
+    first, second = facts["pair"]
+    for name, tensor in tensors(facts["first"]).items():
+        if set(tensor["values"]) - {first + 1}:
+            holders = {f"trial {first}": facts["first"], f"trial {second}": facts["second"]}
+            raise Wrong(
+                "trials_share",
+                f"Trial {first} wrote {first + 1} into its `{name}`. Then trial {second} wrote "
+                f"{second + 1} into its own, and trial {first} read back {tensor['values'][0]:g}.",
+                "Both reach the same storage. Is the copy a deep one, and is its holder declared "
+                "inside the loop?",
+                partial(sharing, {"model": facts["model"], **holders}),
+            )
+
+
+def _require_fresh(facts: Facts) -> None:
+    if not facts["model_unchanged"]:
+        raise Wrong(
+            "changes_model",
+            "After the sweep, the model holds a trial's values.",
+            "Every trial needs a copy, even the first, and even when it is the only one.",
+        )
+    if stale := sorted(facts["stale"]):
+        raise Wrong(
+            "stale_copy",
+            f"Trial {stale[0]} did not start from the model's parameters and buffers.",
+            "Was its copy used by an earlier trial on the same thread?",
+        )
+
+
+def _require_scores(facts: Facts, scores: list[float]) -> None:
+    if facts["scores"] == scores:
+        return
+    saw = f"The trials scored {scores}, and you returned {facts['scores']}."
+    if sorted(facts["scores"]) == sorted(scores):
+        raise Wrong("finishing_order", saw, "Trials finish in any order. Where does score `i` go?")
+    raise Wrong("wrong_scores", saw, "There is one slot for each trial, not for each thread.")
+
+
+def _require_grad_modes(facts: Facts, caller: bool) -> None:
+    if any(facts["grad"]):
+        threads = sorted({t for t, on in zip(facts["threads"], facts["grad"], strict=True) if on})
+        raise Wrong(
+            "grad_on_in_trial",
+            f"Grad mode was on during a trial, on thread {' and '.join(map(str, threads))}.",
+            "Each thread has its own grad mode. Which threads run the line with your guard?",
+        )
+    if facts["grad_after"] != caller:
+        was, now = ("on", "off") if caller else ("off", "on")
+        raise Wrong(
+            "caller_grad_changed",
+            f"The caller's grad mode was {was} before the sweep, and {now} after it.",
+            "Thread 0 is the caller's own thread, so what you leave there stays.",
+        )
+
+
+@exercise.core("Trials run side by side, each on a fresh copy, and their scores come back in order")
+def sweeps(answer: object) -> None:
+    check(answer, "linear:2:1", [0.5, 4.0, 1.5, 3.0, 2.5, 1.0])
+
+
+@exercise.visible("A trial's exception reaches the caller")
+def passes_errors_on(answer: object) -> None:
+    check_errors(answer, 4, [3])
