@@ -1,0 +1,958 @@
+# %% [markdown]
+# # Lesson 5: It trains alone, but the search crashes
+#
+# ## The symptom
+#
+# Your model watches machines for faults. An autoencoder squeezes 24 sensor readings into a short
+# code, and a discriminator reads the code and says whether the machine is faulty. It trains well,
+# so you hand it to Ray Tune to search for better sizes. Within a minute the log is full of this:
+#
+# ```
+# RuntimeError: mat1 and mat2 shapes cannot be multiplied (4x16 and 10x128)
+# ```
+#
+# You run the training script alone again, and it works. It is tempting to blame Ray, or to reshape
+# something until the error goes away. Yet the crash is the kinder of two bugs in this search. The
+# other raises nothing, and would have handed you a confident, meaningless answer.
+#
+# By the end you will be able to:
+#
+# - read a shape error, and find the layer that raised it in any model;
+# - trace a wrong size back to the setting that it came from, and mend it there;
+# - write config overrides that cannot miss in silence;
+# - catch the mistakes that raise nothing: a loss that broadcasts, and a metric upside down.
+#
+# Allow about 75 minutes. To check an answer, run its cell and then the cell under it; hints fold
+# out of a check that does not pass. Hidden tests try other inputs when your work is marked, but
+# ask for nothing beyond what the exercise states.
+
+# %% setup=true
+import copy
+import inspect
+import json
+import re
+
+import torch
+from torch import nn
+
+import torchclinic as clinic
+from support import lesson
+from support.fixtures import Detector, make_config, train
+
+# %% [markdown]
+# ## Predict, then run
+#
+# Here are the project's default settings, and the model that is built from them.
+# `mlp(inputs, hidden, outputs)` is two linear layers with a ReLU between them. With the defaults,
+# all is well.
+
+# %%
+defaults = make_config()
+print(json.dumps(defaults, indent=2), inspect.getsource(Detector), sep="\n\n")
+
+history = train(defaults)
+print(f"loss: {history[0]:.2f} after one epoch, {history[-1]:.2f} after four")
+assert history[-1] < history[0]
+
+# %% [markdown]
+# A search runs many *trials*, each with a few settings of its own. This function lays a trial's
+# settings over the defaults, and this trial is one of those that crash. There is no Ray here, so
+# Ray is innocent already.
+
+
+# %%
+def configure(defaults, trial):
+    config = copy.deepcopy(defaults)
+    config["model"]["autoencoder"]["params"]["latent_size"] = trial["latent_size"]
+    config["model"]["disc"]["input_size"] = trial["latent_size"]
+    config["model"]["disc"]["hidden_size"] = trial["hidden_size"]
+    config["train"]["lr"] = trial["lr"]
+    return config
+
+
+failing = configure(defaults, {"latent_size": 16, "hidden_size": 64, "lr": 0.01})
+with clinic.raises(RuntimeError, match=r"4x16 and 10x128"):
+    train(failing)
+
+# %% [markdown]
+# The whole search has 16 trials: the latent sizes 6, 10, 16 and 20, each with the hidden sizes 32,
+# 64, 128 and 256. How many of them will train the model that they asked for? Choose before you run
+# the next cell.
+#
+# - **A.** None.
+# - **B.** One.
+# - **C.** Four: all those with a latent size of 10.
+# - **D.** Eight: a code of 10 numbers or fewer fits.
+
+# %%
+from support.figures import search_grid
+from support.search import run_search
+
+runs = run_search(configure)
+outcomes = [run.outcome for run in runs]
+assert [outcomes.count(kind) for kind in ("crashed", "wrong settings", "right")] == [12, 3, 1]
+assert len({run.losses[-1] for run in runs if run.losses}) == 1
+search_grid(runs)
+
+# %% [markdown]
+# The answer is **B**. Four trials finish, but they are one model trained four times, with the same
+# loss to the last digit. The one that is right happened to ask for the default sizes.
+#
+# Here every trial starts from the same seed. With different seeds the four losses would differ a
+# little, one would be lowest, and you would report its hidden size as a finding.
+#
+# ## Look inside
+#
+# Follow one batch through the model of the trial that crashed.
+
+# %%
+clinic.views.shape_flow(Detector(failing), torch.randn(4, 24))
+
+# %% [markdown]
+# ### A layer's sizes are fixed before any data comes
+#
+# `nn.Linear(inputs, outputs)` makes its weight when it is constructed, and knows nothing of the
+# layers around it. So a model whose parts do not fit is built without complaint. The first batch
+# finds out, when the layer computes `x @ weight.T + bias`.
+#
+# A shape error therefore always involves two parties: whatever made the tensor, and the layer that
+# was given it. The traceback points at the second. The mistake may be in either, and is usually in
+# neither's `forward`, but in the place where their sizes were chosen.
+#
+# A linear layer acts on the last dimension alone, and takes any number of dimensions before it. It
+# folds those into the rows of one matrix, multiplies, and unfolds the result. So two quite
+# different inputs can give the same message.
+
+# %%
+layer = nn.Linear(10, 128)
+assert layer(torch.zeros(2, 2, 10)).shape == (2, 2, 128)
+
+for shape in [(4, 16), (2, 2, 16)]:
+    with clinic.raises(RuntimeError, match=r"4x16 and 10x128"):
+        layer(torch.zeros(shape))
+
+# %% [markdown]
+# ## Exercises
+#
+# ### Exercise 1: Read the error
+#
+# *(5 points, about 5 minutes)*
+#
+# `message` is the text of such an error from an `nn.Linear`. The layer's input had the shape
+# (batch, features), or (batch, positions, features) if `positions` is more than 1. The starter
+# picks out the four numbers. Fill in what they tell you:
+#
+# - `batch`: how many examples were in the batch;
+# - `given`: how many features the layer was given;
+# - `expected`: how many it was built for;
+# - `weight_shape`: the layer's `weight.shape`, as a tuple.
+
+
+# %% answer="read_error"
+def read_error(message, positions=1):
+    a, b, c, d = map(int, re.search(r"(\d+)x(\d+) and (\d+)x(\d+)", message).groups())
+    ### BEGIN SOLUTION
+    return {"batch": a // positions, "given": b, "expected": c, "weight_shape": (d, c)}
+    ### END SOLUTION
+    ### BEGIN STARTER
+    # return {"batch": ..., "given": ..., "expected": ..., "weight_shape": ...}
+    ### END STARTER
+
+
+# %% test="read_error_visible" points=1
+lesson.check("read_error")
+
+
+# %% test="read_error_hidden_sizes" points=4
+@lesson.test("read_error", "Errors from other layers and batches are read rightly")
+def _(read_error):
+    from support.read_error import examine
+
+    examine(read_error, (256, 3), 784, 64)
+    examine(read_error, (1, 512), 2048, 1)
+    examine(read_error, (9, 14, 33), 48, 100)
+    examine(read_error, (1, 11, 2), 6, 3)
+
+
+# %% [markdown]
+# Now look back at the search grid. In every crash, whatever the trial asked for, the second matrix
+# is `10x128`. The clue to both bugs was in the log all along: when a number ought to vary and does
+# not, ask where it comes from.
+#
+# ### Which layer was it?
+#
+# The message names no layer, and inside an `nn.Sequential` the traceback shows only
+# `input = module(input)`. *Hooks* let you watch from outside. PyTorch calls a module's *forward
+# pre-hook* just before the module starts, and its *forward hook* just after it has finished. Each
+# stays in force until you remove it.
+
+# %%
+model = nn.Sequential(nn.Linear(3, 5), nn.Linear(6, 2))
+events = []
+handles = []
+for part in model:
+    handles += [
+        part.register_forward_pre_hook(lambda m, args: events.append(f"{m} got {args[0].shape}")),
+        part.register_forward_hook(lambda m, args, output: events.append(f"{m} finished")),
+    ]
+
+with clinic.raises(RuntimeError, match="4x5 and 6x2"):
+    model(torch.zeros(4, 3))
+for handle in handles:
+    handle.remove()
+
+print(*events, sep="\n")
+assert len(events) == 3
+
+# %% [markdown]
+# ### Exercise 2: Find the layer that failed
+#
+# *(5 points, about 15 minutes)*
+#
+# Write `first_mismatch(model, x)`, which tries `model(x)` and says where it broke.
+#
+# - If the pass works, return `None`.
+# - If it raises `RuntimeError`, return `(name, shape)` for the innermost module that was running
+#   at that moment. `name` is its name in `model.named_modules()`, where the model itself is `""`.
+#   `shape` is the shape of the tensor that it was given in that call.
+# - That module need not be a layer: a block's own `forward` can fail, as in `x + self.body(x)`.
+# - Let any other kind of error through.
+# - Whatever happens, leave none of your hooks behind, and leave other people's in place.
+#
+# Every module is registered, and is called with one tensor. Modules may run in any order, and more
+# than once.
+
+
+# %% answer="first_mismatch"
+def first_mismatch(model, x):
+    ### BEGIN SOLUTION
+    names = {module: name for name, module in model.named_modules()}
+    running = []
+
+    def start(module, args):
+        running.append((names[module], tuple(args[0].shape)))
+
+    def finish(module, args, output):
+        running.pop()
+
+    handles = [module.register_forward_pre_hook(start) for module in names]
+    handles += [module.register_forward_hook(finish) for module in names]
+    try:
+        model(x)
+    except RuntimeError:
+        return running[-1]
+    finally:
+        for handle in handles:
+            handle.remove()
+    return None
+    ### END SOLUTION
+
+
+# %% test="first_mismatch_visible" points=1
+lesson.check("first_mismatch")
+
+
+# %% test="first_mismatch_hidden_models" points=2
+@lesson.test("first_mismatch", "The failing call is found, however the model is arranged")
+def _(first_mismatch):
+    from torch import nn
+
+    from support.first_mismatch import Residual, judge
+
+    class Route(nn.Module):
+        def __init__(self, order, **layers):
+            super().__init__()
+            self.layers, self.order = nn.ModuleDict(layers), order
+
+        def forward(self, x):
+            for name in self.order:
+                x = self.layers[name](x)
+            return x
+
+    model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.Flatten(), nn.Linear(100, 2))
+    judge(first_mismatch, model, (2, 3, 8, 9), ("2", (2, 168)))
+    judge(first_mismatch, model, (2, 1, 7, 7), ("0", (2, 1, 7, 7)))
+    judge(first_mismatch, model, (2, 3, 7, 7), None)
+
+    model = Route("ba", spare=nn.Linear(9, 9), a=nn.Linear(7, 2), b=nn.Linear(5, 6))
+    judge(first_mismatch, model, (3, 5), ("layers.a", (3, 6)))
+    model = Route("aba", a=nn.Linear(5, 6), b=nn.ReLU())  # `a` works once, then fails
+    judge(first_mismatch, model, (3, 5), ("layers.a", (3, 6)))
+
+    deep = Residual(Residual(nn.Linear(5, 7), nn.Tanh(), nn.Linear(6, 5)))
+    judge(first_mismatch, deep, (3, 4, 5), ("body.0.body.2", (3, 4, 7)))
+    judge(first_mismatch, Residual(nn.Linear(5, 7)), (3, 5), ("", (3, 5)))
+    judge(first_mismatch, nn.Linear(4, 2), (3, 5), ("", (3, 5)))
+
+
+# %% test="first_mismatch_hidden_tidiness" points=2
+@lesson.test("first_mismatch", "Other errors get through, and the hooks are left as they were")
+def _(first_mismatch):
+    import torch
+    from torch import nn
+
+    from support.first_mismatch import hooks_as_found, judge
+    from torchclinic import device
+    from torchclinic.checks import Wrong
+
+    model = nn.Sequential(nn.Linear(5, 6), nn.Linear(7, 2))
+    for layer in model:
+        layer.register_forward_pre_hook(lambda *_: None)
+        layer.register_forward_hook(lambda *_: None)
+    judge(first_mismatch, model, (3, 5), ("1", (3, 6)))
+
+    class Misspelt(LookupError):
+        pass
+
+    class Careless(nn.Module):
+        def forward(self, x):
+            raise Misspelt("this has nothing to do with shapes")
+
+    model = nn.Sequential(nn.Linear(5, 6), Careless()).to(device())
+    with hooks_as_found(model):
+        try:
+            result = first_mismatch(model, torch.zeros(3, 5).to(device()))
+        except Misspelt:
+            return
+    raise Wrong(
+        "error_swallowed",
+        f"The model raised a `LookupError`, and your function returned `{result!r}`.",
+        "That would send you hunting for a shape bug that is not there. Which errors do you catch?",
+    )
+
+
+# %% [markdown]
+# ### Three ways to silence the error, all wrong
+#
+# The discriminator wants 10 columns and has 16. A search of the web will suggest a reshape, or a
+# transpose. At a batch size of 4 both fail, but at some sizes they run, and that is worse.
+
+# %%
+disc = Detector(failing).disc
+with clinic.raises(RuntimeError, match="invalid for input of size 64"):
+    torch.zeros(4, 16).reshape(-1, 10)
+
+codes = torch.arange(10.0).repeat_interleave(16).reshape(10, 16)  # example i is sixteen i's
+for name, forced in [("reshape", codes.reshape(-1, 10)), ("transpose", codes.T)]:
+    sources = forced[1].int().tolist()
+    print(f"{name}: {len(disc(forced))} verdicts on 10 examples; row 1 mixes examples {sources}")
+    assert len(disc(forced)) == 16 and len(set(sources)) > 1
+
+# %% [markdown]
+# Ten machines went in and sixteen verdicts came out, made from pieces of different machines. A
+# reshape changes where the rows are cut. It cannot change how many features an example has.
+#
+# The third way is `nn.LazyLinear`, which takes its input width from the first batch. That does
+# stop the crash, and the examples stay whole. But the crash was your only sign that settings are
+# not arriving, and the search would go on building one hidden size under four names.
+#
+# So why do they not arrive? Reading a key that a dict lacks is an error. Writing one is not.
+
+# %%
+settings = {"optimizer": {"name": "adam", "options": {"lr": 0.001}}}
+settings["optimizer"]["lr"] = 0.1
+
+print(settings)
+assert settings["optimizer"]["options"]["lr"] == 0.001
+
+# %% [markdown]
+# The assignment succeeded, and a log of these settings would even show `'lr': 0.1`. But the code
+# that reads `options` still finds the default.
+#
+# ### Exercise 3: Repair the search
+#
+# *(5 points, about 10 minutes)*
+#
+# The starter is `configure` under a new name. Repair it, and leave `Detector` alone.
+#
+# - `trial` has the keys `latent_size`, `hidden_size` and `lr`. Return a new config that builds a
+#   working `Detector` with that latent size and that hidden size in its discriminator, and that
+#   trains at that rate.
+# - The result has the same keys as `defaults`, at every level. Whatever the trial does not decide
+#   keeps its value from `defaults`, which may have other values and more entries than those above.
+# - `defaults` is unchanged, and so are the configs that you returned for earlier trials.
+
+
+# %% answer="apply_trial"
+def apply_trial(defaults, trial):
+    ### BEGIN SOLUTION
+    config = copy.deepcopy(defaults)
+    config["model"]["autoencoder"]["params"]["latent_size"] = trial["latent_size"]
+    config["model"]["disc"]["params"]["input_size"] = trial["latent_size"]
+    config["model"]["disc"]["params"]["hidden_size"] = trial["hidden_size"]
+    config["train"]["lr"] = trial["lr"]
+    return config
+    ### END SOLUTION
+    ### BEGIN STARTER
+    # config = copy.deepcopy(defaults)
+    # config["model"]["autoencoder"]["params"]["latent_size"] = trial["latent_size"]
+    # config["model"]["disc"]["input_size"] = trial["latent_size"]
+    # config["model"]["disc"]["hidden_size"] = trial["hidden_size"]
+    # config["train"]["lr"] = trial["lr"]
+    # return config
+    ### END STARTER
+
+
+# %% test="apply_trial_visible" points=1
+lesson.check("apply_trial")
+
+
+# %% test="apply_trial_hidden_trials" points=2
+@lesson.test("apply_trial", "Every trial of a search gets a config of its own")
+def _(apply_trial):
+    from support.apply_trial import examine
+    from support.configs import differences, listed
+    from support.fixtures import make_config
+    from torchclinic.checks import Wrong
+
+    defaults, earlier = make_config(), []
+    for latent, hidden, lr in [(7, 33, 0.2), (40, 5, 1e-05), (1, 300, 0.05), (10, 128, 0.003)]:
+        trial = {"lr": lr, "hidden_size": hidden, "latent_size": latent}
+        expected = make_config(latent, hidden, lr)
+        earlier.append((examine(apply_trial, defaults, trial, expected), expected))
+    for config, expected in earlier:
+        if changed := differences(config, expected):
+            raise Wrong(
+                "trials_share_a_config",
+                f"A later trial changed an earlier trial's config: {listed(changed)}.",
+                "Trials may be prepared together and run later, so each needs its own dicts.",
+            )
+
+
+# %% test="apply_trial_hidden_defaults" points=2
+@lesson.test("apply_trial", "Whatever the trial does not decide comes from the defaults")
+def _(apply_trial):
+    from support.apply_trial import examine
+    from support.fixtures import make_config
+
+    def project(latent, hidden, lr):
+        config = make_config(latent, hidden, lr, features=13, batch_size=6)
+        config["model"]["disc"]["params"]["dropout"] = 0.25
+        config["model"]["autoencoder"]["params"]["tied"] = False
+        config["train"]["milestones"] = [10, 20]
+        config["baseline"] = {"hidden_size": 50, "lr": 0.5}
+        return config
+
+    trial = {"latent_size": 9, "hidden_size": 21, "lr": 0.04}
+    examine(apply_trial, project(5, 70, 0.1), trial, project(9, 21, 0.04))
+
+
+# %% [markdown]
+# Here is the search with your function in it. Once it is repaired, every trial runs, and each has
+# a loss of its own.
+
+# %% tags=["uses-answer"]
+search_grid(run_search(apply_trial), "Your search")
+
+# %% [markdown]
+# ### Mend the kind of bug, too
+#
+# You have repaired two lines, and the next override that somebody adds can miss in just the same
+# way. The defaults already list every setting that the code reads. So an override should only ever
+# *replace* an entry, and one that would create an entry is a mistake. Config libraries such as
+# Hydra refuse those for this reason.
+#
+# One trap lies on the way. A config is dicts inside dicts, and `.copy()` copies only the outermost.
+
+# %%
+original = {"train": {"lr": 0.001}}
+shallow = original.copy()
+shallow["train"]["lr"] = 0.1
+
+print(original)
+assert original["train"]["lr"] == 0.1
+
+# %% [markdown]
+# ### Exercise 4: An override that cannot miss
+#
+# *(5 points, about 10 minutes)*
+#
+# Write `set_option(config, path, value)`. `config` is nested dicts, none of which appears twice,
+# and `path` is keys joined by dots, such as `"train.lr"`.
+#
+# - Return a copy of `config` with that one entry replaced by `value`, as it is given: do not
+#   convert it, or merge it with what was there.
+# - The copy is independent. Changing anything in it, a list included, leaves `config` alone.
+# - `config` is unchanged.
+# - If the path does not already exist, at any level, raise `KeyError`. Only dicts have entries, so
+#   a path that goes on past any other value does not exist.
+
+
+# %% answer="set_option"
+def set_option(config, path, value):
+    ### BEGIN SOLUTION
+    result = copy.deepcopy(config)
+    entry = result
+    for key in path.split("."):
+        if not isinstance(entry, dict) or key not in entry:
+            raise KeyError(f"{path}: there is no {key!r} at that level")
+        holder, entry = entry, entry[key]
+    holder[key] = value
+    return result
+    ### END SOLUTION
+
+
+# %% test="set_option_visible" points=1
+lesson.check("set_option")
+
+
+# %% test="set_option_hidden_values" points=2
+@lesson.test("set_option", "Any entry can be replaced by any value, in an independent copy")
+def _(set_option):
+    from support.set_option import require_set
+
+    def config(seed=0, resume=None, size=3, extra=None, net=None, data=None):
+        return {
+            "seed": seed,
+            "resume": resume,
+            "size": 1,
+            "net": net or {"size": 2, "net": {"size": size}, "extra": extra or {}},
+            "data": data or {"crop": (8, 8), "weights": {0: 1.0, 1: 2.5}, "skip": {"b"}},
+            "stages": [[1, 2], {"epochs": 5}],
+        }
+
+    require_set(set_option, config(), "net.net.size", 9, config(size=9))
+    require_set(set_option, config(), "seed", 42, config(seed=42))
+    require_set(set_option, config(), "resume", "last.pt", config(resume="last.pt"))
+    require_set(set_option, config(), "net.extra", {"a": 1}, config(extra={"a": 1}))
+    require_set(set_option, config(), "net", {"depth": 4}, config(net={"depth": 4}))
+    require_set(set_option, config(), "data", "mnist", config(data="mnist"))
+    for value in [3, 0.5, "7", None, 0, False, [1, 2], (1, 2), {"min": 1}]:
+        require_set(set_option, config(), "net.net.size", value, config(size=value))
+
+
+# %% test="set_option_hidden_missing_paths" points=2
+@lesson.test("set_option", "Every path that does not exist raises `KeyError`")
+def _(set_option):
+    from support.set_option import require_refused
+
+    for path, reason in [
+        ("sede", "there is no key `sede`"),
+        ("width", "`width` is a key of `net`, not of the config itself"),
+        ("net.seed", "`seed` is a key of the config itself, not of `net`"),
+        ("net.body.width", "`net` has no key `body`"),
+        ("net.extra.width", "`net.extra` is empty"),
+        ("net.name.m", "`net.name` is a string"),
+        ("net.name.m.l", "`net.name` is a string"),
+        ("net.tags.small", "`net.tags` is a list"),
+        ("net.tags.0", "`net.tags` is a list"),
+        ("net.width.a.b", "`net.width` is a number"),
+        ("resume.path", "`resume` is `None`"),
+        ("net.", "`net` has no empty key"),
+        ("", "the config has no empty key"),
+    ]:
+        net = {"name": "mlp", "width": 8, "tags": ["small"], "extra": {}}
+        require_refused(set_option, {"seed": 1, "resume": None, "net": net}, path, reason)
+
+
+# %% [markdown]
+# ### The same search under real Ray Tune
+#
+# So far a plain loop has stood in for the search. Ray Tune runs each trial in a worker process,
+# and adds a *scheduler*. This one is ASHA, which compares the losses that trials report after an
+# epoch or two, and stops the worse half early to save time.
+#
+# The next cell runs four trials twice: with the configs that `configure` makes, and with sound
+# ones written out by `make_config`. It takes about half a minute, and uses none of your answers.
+# Ray is optional: without it, the cell tells you how to install it. The Ray program is in
+# `support/ray_driver.py`, and runs in a child process that keeps to your own computer.
+
+# %%
+from IPython.display import display
+
+from support.ray_tune import tune_searches
+from support.search import grid
+
+trials = grid(latent_sizes=[10, 16], hidden_sizes=[128, 32])
+reported = tune_searches(
+    trials,
+    broken=[configure(defaults, trial) for trial in trials],
+    repaired=[make_config(**trial) for trial in trials],
+)
+if reported:
+    broken, repaired = reported["broken"], reported["repaired"]
+    print("Ray's record of the last broken trial ends:", broken[-1].error, sep="\n")
+    display(search_grid(broken, "Ray Tune, broken"), search_grid(repaired, "Ray Tune, repaired"))
+
+    assert [run.outcome for run in broken] == ["right", "wrong settings", "crashed", "crashed"]
+    assert all("(4x16 and 10x128)" in run.error for run in broken[2:])
+    assert [run.outcome for run in repaired] == ["right"] * 4
+    epochs = [len(run.losses) for run in repaired]
+    assert min(epochs) < max(epochs) == 4, "ASHA should have stopped a trial early"
+
+# %% [markdown]
+# Ray gives the same error as the plain loop, from the same trials. It records the crashes and
+# carries on, so even the broken search ends with a "best" trial. It counts the trial with the
+# wrong hidden size as a success, because it sees the settings that it sent and the loss that came
+# back, and never the model. In the repaired search the trials really differ, and ASHA has
+# something to choose between.
+#
+# When a search fails, copy one failing trial's settings and call your training function with them
+# directly. If it fails there too, you can debug it in one process and forget the framework.
+#
+# ### A size that nobody wrote down
+#
+# Not every size is in a config. Where convolutions meet a linear layer, the width depends on the
+# image. A convolution or a pooling layer treats the height and the width separately, and takes
+# each from `n` to
+#
+# ```
+# (n + 2 * padding - kernel_size) // stride + 1
+# ```
+#
+# A pooling layer's stride is its kernel size, unless you say otherwise. This network was written
+# for images of 16 by 16, and is given 20 by 27.
+
+# %%
+small = nn.Sequential(nn.Conv2d(1, 6, 3), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(294, 10))
+assert small(torch.zeros(2, 1, 16, 16)).shape == (2, 10)
+assert small[:3](torch.zeros(2, 1, 20, 27)).shape == (2, 6 * 9 * 12)
+clinic.views.shape_flow(small, torch.zeros(2, 1, 20, 27))
+
+# %% [markdown]
+# Copying 648 out of the error and into the code works until the next image size. The width has to
+# be worked out, or measured, when the model is built.
+#
+# ### Exercise 5: A classifier for any image size
+#
+# *(5 points, about 10 minutes)*
+#
+# This model is told the size of its images, and ignores it. Repair it for any `channels` and
+# `classes`, and any `height` and `width` from 10 up.
+#
+# - Keep the layers of `self.features` as they are. `self.head` stays an `nn.Linear` on each
+#   image's flattened features, and has its weights as soon as the model is built.
+# - A batch of shape (batch, channels, height, width) gives scores of shape (batch, classes).
+# - A new model really is new: all of it is in training mode, and its batch norm's running
+#   statistics are untouched.
+
+
+# %% answer="conv_classifier"
+class ConvClassifier(nn.Module):
+    def __init__(self, channels, height, width, classes):
+        super().__init__()
+        self.features = nn.Sequential(
+            nn.Conv2d(channels, 8, kernel_size=3, padding=1),
+            nn.BatchNorm2d(8),
+            nn.ReLU(),
+            nn.MaxPool2d(2),
+            nn.Conv2d(8, 16, kernel_size=5, stride=2),
+            nn.ReLU(),
+        )
+        ### BEGIN SOLUTION
+        self.features.eval()
+        with torch.no_grad():
+            flat = self.features(torch.zeros(1, channels, height, width)).numel()
+        self.features.train()
+        self.head = nn.Linear(flat, classes)
+        ### END SOLUTION
+        ### BEGIN STARTER
+        # self.head = nn.Linear(400, classes)
+        ### END STARTER
+
+    def forward(self, x):
+        ### BEGIN SOLUTION
+        return self.head(self.features(x).flatten(1))
+        ### END SOLUTION
+        ### BEGIN STARTER
+        # return self.head(self.features(x).view(-1, 400))
+        ### END STARTER
+
+
+# %% test="conv_classifier_visible" points=1
+lesson.check("conv_classifier")
+
+
+# %% test="conv_classifier_hidden_sizes" points=2
+@lesson.test("conv_classifier", "Small, odd and oblong images all fit")
+def _(ConvClassifier):
+    from support.conv_classifier import examine
+
+    # Every remainder on division by 4, since two layers halve the image and round down.
+    for height, width in [(10, 10), (11, 45), (30, 13), (33, 22), (19, 64), (14, 31)]:
+        examine(ConvClassifier, 1, height, width, 10)
+
+
+# %% test="conv_classifier_hidden_arguments" points=2
+@lesson.test("conv_classifier", "Any channels, classes and batch size work")
+def _(ConvClassifier):
+    from support.conv_classifier import examine
+
+    examine(ConvClassifier, 5, 20, 36, 3, batch=1)
+    examine(ConvClassifier, 2, 40, 16, 1, batch=7)
+
+
+# %% [markdown]
+# ### The mismatch that raises nothing
+#
+# A matrix product insists that its sizes agree. Subtraction is more obliging, and *broadcasts*: it
+# lines the two shapes up from the right, and stretches any dimension that is missing or has size 1.
+# A model with one output returns the shape (N, 1), while targets usually come as (N,).
+
+# %%
+from support.figures import broadcast_table
+
+perfect, truth = torch.tensor([[1.0], [2.0], [4.0]]), torch.tensor([1.0, 2.0, 4.0])
+penalty = ((perfect - truth) ** 2).mean()
+
+print(f"the loss of three perfect predictions: {penalty:.2f}")
+assert (perfect - truth).shape == (3, 3) and penalty > 3
+broadcast_table(perfect, truth)
+
+# %% [markdown]
+# Each prediction is pulled towards every target, and the best that it can do is their mean. So the
+# loss falls, and the model learns to ignore its input. Here the truth is a straight line, which one
+# linear layer could fit exactly.
+
+# %%
+torch.manual_seed(0)
+x = torch.linspace(-1, 1, 21)
+y = 3 * x + 2
+line = nn.Linear(1, 1)
+optimizer = torch.optim.SGD(line.parameters(), lr=0.3)
+for _ in range(60):
+    optimizer.zero_grad()
+    ((line(x[:, None]) - y) ** 2).mean().backward()
+    optimizer.step()
+
+learnt = line(x[:, None]).detach().flatten()
+assert (learnt - y.mean()).abs().max() < 0.01
+series = {"targets": y, "predictions": learnt}
+clinic.views.curves(series, title="The model learnt the mean", xlabel="example", ylabel="value")
+
+# %% [markdown]
+# `nn.MSELoss` broadcasts in the same way. It does print a warning, which is easily lost in the log
+# of a search.
+#
+# ### Exercise 6: A loss that cannot broadcast
+#
+# *(5 points, about 10 minutes)*
+#
+# Repair `regression_loss`. Each argument is a non-empty float tensor of shape (N, K), for N
+# examples with K values each, or of shape (N,), which means the same as (N, 1).
+#
+# - If the two agree in N and in K, return the mean of the squared errors over all N × K values, as
+#   a 0-dim tensor through which gradients reach `predictions`.
+# - If they do not, raise `ValueError`, even where torch would broadcast.
+# - Change neither argument. N may be 1.
+
+
+# %% answer="regression_loss"
+def regression_loss(predictions, targets):
+    ### BEGIN SOLUTION
+    left, right = (t[:, None] if t.dim() == 1 else t for t in (predictions, targets))
+    if left.shape != right.shape:
+        raise ValueError(f"predictions {predictions.shape} do not match targets {targets.shape}")
+    return ((left - right) ** 2).mean()
+    ### END SOLUTION
+    ### BEGIN STARTER
+    # return ((predictions - targets) ** 2).mean()
+    ### END STARTER
+
+
+# %% test="regression_loss_visible" points=1
+lesson.check("regression_loss")
+
+
+# %% test="regression_loss_hidden_matches" points=2
+@lesson.test("regression_loss", "Every matching pair gives the right loss and gradient")
+def _(regression_loss):
+    from support.regression_loss import require_loss
+
+    for n in (7, 1):
+        for predicted in [(n,), (n, 1)]:
+            for wanted in [(n,), (n, 1)]:
+                require_loss(regression_loss, predicted, wanted)
+    for shape in [(1, 6), (3, 3), (2, 7)]:
+        require_loss(regression_loss, shape, shape)
+
+
+# %% test="regression_loss_hidden_mismatches" points=2
+@lesson.test("regression_loss", "Every other pair raises `ValueError`")
+def _(regression_loss):
+    from support.regression_loss import require_refused
+
+    for one, other in [
+        ((5, 1), (6,)),
+        ((5,), (1,)),
+        ((5, 1), (1, 1)),
+        ((3, 3), (3,)),
+        ((5, 2), (5, 3)),
+        ((5, 2), (1, 2)),
+        ((1, 3), (3,)),
+        ((1, 3), (3, 1)),
+        ((2, 3), (3, 2)),
+        ((2, 3), (6,)),
+    ]:
+        require_refused(regression_loss, one, other)
+        require_refused(regression_loss, other, one)
+
+
+# %% [markdown]
+# ### The scheduler believes what you tell it
+#
+# The settings now arrive, and the loss is sound. One link is left: the number that each trial
+# reports. ASHA never sees more than that number. Here is its idea in a few lines, on four learning
+# rates: keep the better half after the first epoch, and again after the second.
+
+
+# %%
+def survivor(reports):
+    alive = list(reports)
+    for epoch in (0, 1):
+        alive = sorted(alive, key=lambda lr: reports[lr][epoch])[: len(alive) // 2]
+    return alive[0]
+
+
+true_losses = {lr: train(make_config(lr=lr), epochs=2) for lr in (1e-5, 1e-4, 1e-3, 1e-2)}
+negated = {lr: [-loss for loss in losses] for lr, losses in true_losses.items()}
+for name, reports in [("true losses", true_losses), ("negated losses", negated)]:
+    kept = survivor(reports)
+    print(f"told the {name}, it keeps lr={kept}, whose real loss is {true_losses[kept][-1]:.2f}")
+
+ranking = sorted(true_losses, key=lambda lr: true_losses[lr][-1])
+assert (survivor(true_losses), survivor(negated)) == (ranking[0], ranking[-1])
+
+# %% [markdown]
+# With the sign wrong, the search carefully finds the worst trial. Training itself is unharmed, so
+# nothing else looks amiss. Nobody negates a loss on purpose, but the next function does it without
+# a minus sign anywhere near the loss.
+#
+# ### Exercise 7: Report the right number
+#
+# *(5 points, about 10 minutes)*
+#
+# `epoch_mean` runs one epoch, and its result goes to the scheduler. `batches` yields tensors with
+# one row for each example. It may be a generator, and the batches may differ in size. `step(batch)`
+# trains on a batch and returns its mean loss as a 0-dim tensor, which may be negative. Repair the
+# function so that it:
+#
+# - calls `step` once on each batch, in order;
+# - still calls `progress` after each step with the number of batches done, and once at the end with
+#   -1, which tells the progress bar to close;
+# - returns, as a Python `float`, the mean loss over all the *examples*, so that trials with
+#   different batch sizes can be compared;
+# - raises `ValueError` if there are no batches.
+
+
+# %% answer="epoch_mean"
+def epoch_mean(batches, step, progress):
+    ### BEGIN SOLUTION
+    total, examples = 0.0, 0
+    for done, batch in enumerate(batches, start=1):
+        total += step(batch).item() * len(batch)
+        examples += len(batch)
+        progress(done)
+    progress(-1)
+    if examples == 0:
+        raise ValueError("an epoch with no batches has no mean loss")
+    return total / examples
+    ### END SOLUTION
+    ### BEGIN STARTER
+    # total, count = 0.0, 0
+    # for batch in batches:
+    #     total += step(batch).item()
+    #     count += 1
+    #     progress(count)
+    # count = -1  # the epoch is over
+    # progress(count)
+    # return total / count
+    ### END STARTER
+
+
+# %% test="epoch_mean_visible" points=1
+lesson.check("epoch_mean")
+
+
+# %% test="epoch_mean_hidden_batches" points=2
+@lesson.test("epoch_mean", "Any batch sizes and losses give the mean for an example")
+def _(epoch_mean):
+    from support.epoch_mean import examine
+
+    examine(epoch_mean, [2, 9, 1, 5], [0.5, 3.0, 8.0, 1.25])
+    examine(epoch_mean, [6, 2], [-2.0, -0.5])
+    examine(epoch_mean, [7], [0.75])
+    examine(epoch_mean, [2, 2], [1.5, -1.5])
+
+
+# %% test="epoch_mean_hidden_streams" points=2
+@lesson.test("epoch_mean", "A generator works, and an empty epoch is refused")
+def _(epoch_mean):
+    from support.epoch_mean import examine, require_empty_refused
+
+    examine(epoch_mean, [5, 5, 2], [0.5, 1.5, 4.0], once=True)
+    require_empty_refused(epoch_mean, [])
+    require_empty_refused(epoch_mean, (batch for batch in []))
+
+
+# %% [markdown]
+# ## Explain it
+#
+# *(5 points, about 5 minutes)*
+#
+# A teammate had this lesson's crash, and writes: "Ray must have been mangling the tensors, since
+# the script runs fine alone. I made the discriminator's first layer an `nn.LazyLinear`, and now all
+# 16 trials finish. The hidden size hardly matters, by the way, so I am going with 32."
+#
+# Reply in about 150 words. Say where the 16 and the 10 in the error came from, why the script ran
+# alone, and what you make of their fix and their finding. Propose a check that would catch this
+# kind of bug in future.
+
+# %% [markdown] answer="explain" points=5
+# ### BEGIN SOLUTION
+# Ray is innocent: that trial's config fails in a plain call too. The 16 is the trial's latent size,
+# which reached the encoder. The 10 is the default input size of the discriminator. Its override was
+# written one level too high, beside `params` and not in it, and a dict accepts a new key in
+# silence. Alone, the script uses the defaults, where both numbers are 10.
+#
+# `LazyLinear` takes its width from the first batch, so it removes the error and leaves the cause.
+# The hidden size is written at the same wrong level, and nothing has to agree with it, so it never
+# crashes. Every trial was built with 128. The hidden size seems not to matter because it was never
+# varied, and 32 has not been tried.
+#
+# Mend both overrides and search again. In future, make an override raise an error if its key does
+# not exist, and compare the built layers' sizes with what the trial asked for.
+#
+# **Rubric**, one point each:
+#
+# 1. 16 is the width of the code that the encoder gave, and 10 the width that the discriminator was
+#    built for, which is its default.
+# 2. The override went to a key that nothing reads, and writing a new key raises nothing.
+# 3. The script runs alone because the defaults agree with each other, so Ray is not the cause.
+# 4. The lazy layer hides the symptom, and the finding is void: the hidden size never reached the
+#    model, so every trial used the default.
+# 5. A check that would catch the silent bug too: refusing unknown keys, reading sizes from the
+#    built model, or confirming that a setting changes the result under a fixed seed. No point for
+#    printing the config alone, or for seeing that the trials finish.
+# ### END SOLUTION
+
+# %% [markdown]
+# ## Take away
+#
+# A shape error tells you where two sizes met, not where one of them went wrong. Find the layer,
+# ask where each number came from, and mend it there. Then ask what else came the same way, because
+# a wrong size crashes only when something has to agree with it.
+#
+# | Symptom | Cause | Fix |
+# |---|---|---|
+# | `mat1 and mat2 shapes cannot be multiplied` | Sizes chosen apart | Derive both from one |
+# | It runs alone, and fails in a search | Only the defaults agree | Run that trial by hand |
+# | A setting makes no difference | Nothing reads that key | Refuse unknown keys |
+# | A trial inherits another's settings | A shallow copy | Copy deeply |
+# | The batch size changes on the way | A reshape cut across examples | Keep the first dimension |
+# | It works for one image size | A width typed in | Compute it, or measure it |
+# | Every prediction is the mean | (N, 1) against (N,) | Compare shapes in the loss |
+# | The search keeps the worst trials | A negated metric | One job for each variable |
+#
+# In PyTorch's documentation:
+#
+# - [`nn.Linear`](https://docs.pytorch.org/docs/stable/generated/torch.nn.Linear.html) and
+#   [`nn.Conv2d`](https://docs.pytorch.org/docs/stable/generated/torch.nn.Conv2d.html), each with a
+#   section on its shapes
+# - [`nn.Module`](https://docs.pytorch.org/docs/stable/generated/torch.nn.Module.html), for the
+#   hooks
+# - [`nn.LazyLinear`](https://docs.pytorch.org/docs/stable/generated/torch.nn.LazyLinear.html)
+# - [Broadcasting semantics](https://docs.pytorch.org/docs/stable/notes/broadcasting.html)
+
+# %%
+lesson.progress()

@@ -1,0 +1,130 @@
+"""Model-written answers to `apply_trial`, right and wrong, that test its tests."""
+
+# %%
+import copy
+
+
+# %% right="rebuilds_what_changes"
+def apply_trial(defaults, trial):
+    def part(name, **params):
+        old = defaults["model"][name]
+        return old | {"params": old["params"] | params}
+
+    parts = {
+        "autoencoder": part("autoencoder", latent_size=trial["latent_size"]),
+        "disc": part("disc", input_size=trial["latent_size"], hidden_size=trial["hidden_size"]),
+    }
+    return defaults | {
+        "model": defaults["model"] | parts,
+        "train": defaults["train"] | {"lr": trial["lr"]},
+    }
+
+
+# %% right="updates"
+def apply_trial(defaults, trial):
+    config = copy.deepcopy(defaults)
+    auto, disc = (config["model"][name]["params"] for name in ("autoencoder", "disc"))
+    auto.update(latent_size=trial.pop("latent_size"))
+    disc.update(input_size=auto["latent_size"], hidden_size=trial.pop("hidden_size"))
+    config["train"].update(trial)
+    return config
+
+
+# %% wrong="mends_the_crash_alone" diagnosis="hidden_ignored"
+def apply_trial(defaults, trial):
+    config = copy.deepcopy(defaults)
+    config["model"]["autoencoder"]["params"]["latent_size"] = trial["latent_size"]
+    config["model"]["disc"]["params"]["input_size"] = trial["latent_size"]
+    config["model"]["disc"]["hidden_size"] = trial["hidden_size"]
+    config["train"]["lr"] = trial["lr"]
+    return config
+
+
+# %% wrong="mends_the_hidden_size_alone" diagnosis="still_crashes"
+def apply_trial(defaults, trial):
+    config = copy.deepcopy(defaults)
+    config["model"]["autoencoder"]["params"]["latent_size"] = trial["latent_size"]
+    config["model"]["disc"]["input_size"] = trial["latent_size"]
+    config["model"]["disc"]["params"]["hidden_size"] = trial["hidden_size"]
+    config["train"]["lr"] = trial["lr"]
+    return config
+
+
+# %% wrong="pins_the_encoder" diagnosis="latent_ignored"
+def apply_trial(defaults, trial):
+    config = copy.deepcopy(defaults)
+    config["model"]["autoencoder"]["params"]["latent_size"] = 10
+    config["model"]["disc"]["params"]["input_size"] = 10
+    config["model"]["disc"]["params"]["hidden_size"] = trial["hidden_size"]
+    config["train"]["lr"] = trial["lr"]
+    return config
+
+
+# %% wrong="number_from_the_error" diagnosis="input_not_linked"
+def apply_trial(defaults, trial):
+    config = copy.deepcopy(defaults)
+    config["model"]["autoencoder"]["params"]["latent_size"] = trial["latent_size"]
+    config["model"]["disc"]["params"]["input_size"] = 16
+    config["model"]["disc"]["params"]["hidden_size"] = trial["hidden_size"]
+    config["train"]["lr"] = trial["lr"]
+    return config
+
+
+# %% wrong="shallow_copy" diagnosis="defaults_changed"
+def apply_trial(defaults, trial):
+    config = defaults.copy()
+    config["model"]["autoencoder"]["params"]["latent_size"] = trial["latent_size"]
+    config["model"]["disc"]["params"]["input_size"] = trial["latent_size"]
+    config["model"]["disc"]["params"]["hidden_size"] = trial["hidden_size"]
+    config["train"]["lr"] = trial["lr"]
+    return config
+
+
+# %% wrong="keeps_the_dead_key" diagnosis="unread_key"
+def apply_trial(defaults, trial):
+    config = copy.deepcopy(defaults)
+    config["model"]["autoencoder"]["params"]["latent_size"] = trial["latent_size"]
+    config["model"]["disc"]["params"]["input_size"] = trial["latent_size"]
+    config["model"]["disc"]["params"]["hidden_size"] = trial["hidden_size"]
+    config["train"]["lr"] = trial["lr"]
+    config["model"]["disc"]["input_size"] = trial["latent_size"]
+    return config
+
+
+# %% wrong="drops_the_rate" diagnosis="other_setting"
+def apply_trial(defaults, trial):
+    config = copy.deepcopy(defaults)
+    config["model"]["autoencoder"]["params"]["latent_size"] = trial["latent_size"]
+    config["model"]["disc"]["params"]["input_size"] = trial["latent_size"]
+    config["model"]["disc"]["params"]["hidden_size"] = trial["hidden_size"]
+    return config
+
+
+# %% wrong="replaces_params" diagnosis="other_setting" fitted=true
+def apply_trial(defaults, trial):
+    config = copy.deepcopy(defaults)
+    config["model"]["autoencoder"]["params"]["latent_size"] = trial["latent_size"]
+    config["model"]["disc"]["params"] = {"input_size": trial["latent_size"]}
+    config["model"]["disc"]["params"]["hidden_size"] = trial["hidden_size"]
+    config["train"]["lr"] = trial["lr"]
+    return config
+
+
+# %% wrong="ignores_defaults" diagnosis="other_setting" fitted=true
+def apply_trial(defaults, trial):
+    from support.fixtures import make_config
+
+    return make_config(**trial)
+
+
+# %% wrong="one_copy_for_all" diagnosis="trials_share_a_config" fitted=true
+copies = {}
+
+
+def apply_trial(defaults, trial):
+    config = copies.setdefault(repr(defaults), copy.deepcopy(defaults))
+    config["model"]["autoencoder"]["params"]["latent_size"] = trial["latent_size"]
+    config["model"]["disc"]["params"]["input_size"] = trial["latent_size"]
+    config["model"]["disc"]["params"]["hidden_size"] = trial["hidden_size"]
+    config["train"]["lr"] = trial["lr"]
+    return config

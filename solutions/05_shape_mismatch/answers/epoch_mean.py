@@ -1,0 +1,144 @@
+"""Model-written answers to `epoch_mean`, right and wrong, that test its tests."""
+
+# %%
+import torch
+
+
+# %% right="two_lists"
+def epoch_mean(batches, step, progress):
+    losses, sizes = [], []
+    for batch in batches:
+        losses.append(step(batch).item())
+        sizes.append(batch.shape[0])
+        progress(len(sizes))
+    if not sizes:
+        raise ValueError("no batches")
+    progress(-1)
+    return sum(loss * size for loss, size in zip(losses, sizes, strict=True)) / sum(sizes)
+
+
+# %% right="running_mean"
+def epoch_mean(batches, step, progress):
+    batches = list(batches)
+    if not batches:
+        raise ValueError("no batches")
+    mean, seen = 0.0, 0
+    for index, batch in enumerate(batches):
+        seen += len(batch)
+        mean += (float(step(batch).detach()) - mean) * len(batch) / seen
+        progress(index + 1)
+    progress(-1)
+    return mean
+
+
+# %% wrong="flips_the_sign" diagnosis="still_a_sum"
+def epoch_mean(batches, step, progress):
+    total, count = 0.0, 0
+    for batch in batches:
+        total += step(batch).item()
+        count += 1  # noqa: SIM113
+        progress(count)
+    count = -1
+    progress(count)
+    return -total / count
+
+
+# %% wrong="divides_by_batches" diagnosis="mean_of_means"
+def epoch_mean(batches, step, progress):
+    losses, sizes = [], []
+    for batch in batches:
+        losses.append(step(batch).item())
+        sizes.append(batch.shape[0])
+        progress(len(sizes))
+    if not sizes:
+        raise ValueError("no batches")
+    progress(-1)
+    return sum(losses) / len(losses)
+
+
+# %% wrong="drops_the_flag" diagnosis="progress_calls"
+def epoch_mean(batches, step, progress):
+    losses, sizes = [], []
+    for batch in batches:
+        losses.append(step(batch).item())
+        sizes.append(batch.shape[0])
+        progress(len(sizes))
+    if not sizes:
+        raise ValueError("no batches")
+    return sum(loss * size for loss, size in zip(losses, sizes, strict=True)) / sum(sizes)
+
+
+# %% wrong="counts_examples_aloud" diagnosis="progress_calls"
+def epoch_mean(batches, step, progress):
+    losses, sizes = [], []
+    for batch in batches:
+        losses.append(step(batch).item())
+        sizes.append(batch.shape[0])
+        progress(sum(sizes))
+    if not sizes:
+        raise ValueError("no batches")
+    progress(-1)
+    return sum(loss * size for loss, size in zip(losses, sizes, strict=True)) / sum(sizes)
+
+
+# %% wrong="keeps_tensors" diagnosis="returns_tensor"
+def epoch_mean(batches, step, progress):
+    losses, sizes = [], []
+    for batch in batches:
+        losses.append(step(batch))
+        sizes.append(batch.shape[0])
+        progress(len(sizes))
+    if not sizes:
+        raise ValueError("no batches")
+    progress(-1)
+    return (torch.stack(losses).cpu() * torch.tensor(sizes)).sum() / sum(sizes)
+
+
+# %% wrong="absolute_value" diagnosis="sign" fitted=true
+def epoch_mean(batches, step, progress):
+    losses, sizes = [], []
+    for batch in batches:
+        losses.append(step(batch).item())
+        sizes.append(batch.shape[0])
+        progress(len(sizes))
+    if not sizes:
+        raise ValueError("no batches")
+    progress(-1)
+    return abs(sum(loss * size for loss, size in zip(losses, sizes, strict=True)) / sum(sizes))
+
+
+# %% wrong="asks_for_a_length" diagnosis="needs_a_list" fitted=true
+def epoch_mean(batches, step, progress):
+    losses, sizes = [], []
+    for batch in batches:
+        losses.append(step(batch).item())
+        sizes.append(batch.shape[0])
+        progress(len(sizes))
+    if len(batches) == 0:
+        raise ValueError("no batches")
+    progress(-1)
+    return sum(loss * size for loss, size in zip(losses, sizes, strict=True)) / sum(sizes)
+
+
+# %% wrong="zero_when_empty" diagnosis="empty_accepted" fitted=true
+def epoch_mean(batches, step, progress):
+    losses, sizes = [], []
+    for batch in batches:
+        losses.append(step(batch).item())
+        sizes.append(batch.shape[0])
+        progress(len(sizes))
+    if not sizes:
+        return 0.0
+    progress(-1)
+    return sum(loss * size for loss, size in zip(losses, sizes, strict=True)) / sum(sizes)
+
+
+# %% wrong="divides_by_zero" diagnosis="empty_other_error" fitted=true
+def epoch_mean(batches, step, progress):
+    losses, sizes = [], []
+    for batch in batches:
+        losses.append(step(batch).item())
+        sizes.append(batch.shape[0])
+        progress(len(sizes))
+    progress(-1)
+    return sum(loss * size for loss, size in zip(losses, sizes, strict=True)) / sum(sizes)

@@ -1,0 +1,312 @@
+"""Model-written answers to `first_mismatch`, right and wrong, that test its tests."""
+
+# %%
+import copy
+
+import torch
+
+
+# %% right="hooks_on_a_copy"
+def first_mismatch(model, x):
+    model = copy.deepcopy(model)
+    running, handles = [], []
+    for name, module in model.named_modules():
+
+        def start(module, args, name=name):
+            running.append((name, args[0].shape))
+
+        def finish(module, args, output):
+            running.pop()
+
+        handles.append(module.register_forward_pre_hook(start))
+        handles.append(module.register_forward_hook(finish))
+    try:
+        model(x)
+    except RuntimeError:
+        return running[-1]
+
+
+# %% right="global_hooks"
+def first_mismatch(model, x):
+    from torch.nn.modules import module as hooks
+
+    names = {id(module): name for name, module in model.named_modules()}
+    unfinished = {}
+
+    def start(module, args):
+        unfinished[names[id(module)]] = list(args[0].shape)
+
+    def finish(module, args, output):
+        del unfinished[names[id(module)]]
+
+    with (
+        hooks.register_module_forward_pre_hook(start),
+        hooks.register_module_forward_hook(finish),
+        torch.no_grad(),
+    ):
+        try:
+            model(x)
+        except RuntimeError:
+            return unfinished.popitem()
+
+
+# %% wrong="last_to_start" diagnosis="finished_module"
+def first_mismatch(model, x):
+    running, handles = [], []
+    for name, module in model.named_modules():
+
+        def start(module, args, name=name):
+            running.append((name, args[0].shape))
+
+        def finish(module, args, output):
+            pass
+
+        handles.append(module.register_forward_pre_hook(start))
+        handles.append(module.register_forward_hook(finish))
+    try:
+        model(x)
+    except RuntimeError:
+        return running[-1]
+    finally:
+        for handle in handles:
+            handle.remove()
+
+
+# %% wrong="outermost" diagnosis="outer_module"
+def first_mismatch(model, x):
+    running, handles = [], []
+    for name, module in model.named_modules():
+
+        def start(module, args, name=name):
+            running.append((name, args[0].shape))
+
+        def finish(module, args, output):
+            running.pop()
+
+        handles.append(module.register_forward_pre_hook(start))
+        handles.append(module.register_forward_hook(finish))
+    try:
+        model(x)
+    except RuntimeError:
+        return running[0]
+    finally:
+        for handle in handles:
+            handle.remove()
+
+
+# %% wrong="never_removes" diagnosis="hook_left"
+def first_mismatch(model, x):
+    running, handles = [], []
+    for name, module in model.named_modules():
+
+        def start(module, args, name=name):
+            running.append((name, args[0].shape))
+
+        def finish(module, args, output):
+            running.pop()
+
+        handles.append(module.register_forward_pre_hook(start))
+        handles.append(module.register_forward_hook(finish))
+    try:
+        model(x)
+    except RuntimeError:
+        return running[-1]
+
+
+# %% wrong="hook_returns_what_it_pops" diagnosis="not_a_tensor"
+def first_mismatch(model, x):
+    running, handles = [], []
+    for name, module in model.named_modules():
+
+        def start(module, args, name=name):
+            running.append((name, args[0].shape))
+
+        def finish(module, args, output):
+            return running.pop()
+
+        handles.append(module.register_forward_pre_hook(start))
+        handles.append(module.register_forward_hook(finish))
+    try:
+        model(x)
+    except RuntimeError:
+        return running[-1]
+    finally:
+        for handle in handles:
+            handle.remove()
+
+
+# %% wrong="late_binding" diagnosis="other_module"
+def first_mismatch(model, x):
+    running, handles = [], []
+    for name, module in model.named_modules():
+
+        def start(module, args):
+            running.append((name, args[0].shape))  # noqa: B023
+
+        def finish(module, args, output):
+            running.pop()
+
+        handles.append(module.register_forward_pre_hook(start))
+        handles.append(module.register_forward_hook(finish))
+    try:
+        model(x)
+    except RuntimeError:
+        return running[-1]
+    finally:
+        for handle in handles:
+            handle.remove()
+
+
+# %% wrong="class_name" diagnosis="not_its_name"
+def first_mismatch(model, x):
+    running, handles = [], []
+    for name, module in model.named_modules():
+
+        def start(module, args, name=name):
+            running.append((type(module).__name__, args[0].shape))
+
+        def finish(module, args, output):
+            running.pop()
+
+        handles.append(module.register_forward_pre_hook(start))
+        handles.append(module.register_forward_hook(finish))
+    try:
+        model(x)
+    except RuntimeError:
+        return running[-1]
+    finally:
+        for handle in handles:
+            handle.remove()
+
+
+# %% wrong="models_input_shape" diagnosis="other_shape"
+def first_mismatch(model, x):
+    running, handles = [], []
+    for name, module in model.named_modules():
+
+        def start(module, args, name=name):
+            running.append((name, x.shape))
+
+        def finish(module, args, output):
+            running.pop()
+
+        handles.append(module.register_forward_pre_hook(start))
+        handles.append(module.register_forward_hook(finish))
+    try:
+        model(x)
+    except RuntimeError:
+        return running[-1]
+    finally:
+        for handle in handles:
+            handle.remove()
+
+
+# %% wrong="does_not_catch" diagnosis="error_escapes"
+def first_mismatch(model, x):
+    running, handles = [], []
+    for name, module in model.named_modules():
+
+        def start(module, args, name=name):
+            running.append((name, args[0].shape))
+
+        def finish(module, args, output):
+            running.pop()
+
+        handles.append(module.register_forward_pre_hook(start))
+        handles.append(module.register_forward_hook(finish))
+    try:
+        model(x)
+    finally:
+        for handle in handles:
+            handle.remove()
+
+
+# %% wrong="catches_everything" diagnosis="error_swallowed" fitted=true
+def first_mismatch(model, x):
+    running, handles = [], []
+    for name, module in model.named_modules():
+
+        def start(module, args, name=name):
+            running.append((name, args[0].shape))
+
+        def finish(module, args, output):
+            running.pop()
+
+        handles.append(module.register_forward_pre_hook(start))
+        handles.append(module.register_forward_hook(finish))
+    try:
+        model(x)
+    except Exception:
+        return running[-1]
+    finally:
+        for handle in handles:
+            handle.remove()
+
+
+# %% wrong="clears_all_hooks" diagnosis="other_hooks_removed" fitted=true
+def first_mismatch(model, x):
+    running, handles = [], []
+    for name, module in model.named_modules():
+
+        def start(module, args, name=name):
+            running.append((name, args[0].shape))
+
+        def finish(module, args, output):
+            running.pop()
+
+        handles.append(module.register_forward_pre_hook(start))
+        handles.append(module.register_forward_hook(finish))
+    try:
+        model(x)
+    except RuntimeError:
+        return running[-1]
+    finally:
+        for module in model.modules():
+            module._forward_hooks.clear()
+            module._forward_pre_hooks.clear()
+
+
+# %% wrong="no_finally" diagnosis="hook_left" fitted=true
+def first_mismatch(model, x):
+    running, handles = [], []
+    for name, module in model.named_modules():
+
+        def start(module, args, name=name):
+            running.append((name, args[0].shape))
+
+        def finish(module, args, output):
+            running.pop()
+
+        handles.append(module.register_forward_pre_hook(start))
+        handles.append(module.register_forward_hook(finish))
+    found = None
+    try:
+        model(x)
+    except RuntimeError:
+        found = running[-1]
+    for handle in handles:
+        handle.remove()
+    return found
+
+
+# %% wrong="remembers_first_call" diagnosis="other_shape" fitted=true
+def first_mismatch(model, x):
+    shapes = {}
+    running, handles = [], []
+    for name, module in model.named_modules():
+
+        def start(module, args, name=name):
+            running.append((name, shapes.setdefault(name, args[0].shape)))
+
+        def finish(module, args, output):
+            running.pop()
+
+        handles.append(module.register_forward_pre_hook(start))
+        handles.append(module.register_forward_hook(finish))
+    try:
+        model(x)
+    except RuntimeError:
+        return running[-1]
+    finally:
+        for handle in handles:
+            handle.remove()

@@ -1,0 +1,182 @@
+"""Model-written answers to `set_option`, right and wrong, that test its tests."""
+
+# %%
+import copy
+import json
+
+
+# %% right="recursive"
+def set_option(config, path, value):
+    key, dot, rest = path.partition(".")
+    if not isinstance(config, dict):
+        raise KeyError(key)
+    old = config[key]
+    return copy.deepcopy(config) | {key: set_option(old, rest, value) if dot else value}
+
+
+# %% right="asks_forgiveness"
+def set_option(config, path, value):
+    trail = [copy.deepcopy(config)]
+    keys = path.split(".")
+    try:
+        for key in keys:
+            trail.append(trail[-1][key])
+    except TypeError as error:
+        raise KeyError(path) from error
+    trail[-2][keys[-1]] = copy.deepcopy(value)
+    return trail[0]
+
+
+# %% wrong="last_key_untested" diagnosis="missing_path_accepted"
+def set_option(config, path, value):
+    result = node = copy.deepcopy(config)
+    *parents, last = path.split(".")
+    for key in parents:
+        node = node[key]
+        if not isinstance(node, dict):
+            raise KeyError(path)
+    node[last] = value
+    return result
+
+
+# %% wrong="shallow_copy" diagnosis="original_changed"
+def set_option(config, path, value):
+    result = node = dict(config)
+    *parents, last = path.split(".")
+    for key in parents:
+        node = node[key]
+        if not isinstance(node, dict):
+            raise KeyError(path)
+    if last not in node:
+        raise KeyError(path)
+    node[last] = value
+    return result
+
+
+# %% wrong="copies_the_path_alone" diagnosis="shares_with_original"
+def set_option(config, path, value):
+    result = node = dict(config)
+    *parents, last = path.split(".")
+    for key in parents:
+        node[key] = copy.copy(node[key])
+        node = node[key]
+        if not isinstance(node, dict):
+            raise KeyError(path)
+    if last not in node:
+        raise KeyError(path)
+    node[last] = value
+    return result
+
+
+# %% wrong="returns_the_inner_dict" diagnosis="wrong_entries"
+def set_option(config, path, value):
+    node = copy.deepcopy(config)
+    *parents, last = path.split(".")
+    for key in parents:
+        node = node[key]
+        if not isinstance(node, dict):
+            raise KeyError(path)
+    if last not in node:
+        raise KeyError(path)
+    node[last] = value
+    return node
+
+
+# %% wrong="walks_into_a_number" diagnosis="other_error"
+def set_option(config, path, value):
+    result = node = copy.deepcopy(config)
+    *parents, last = path.split(".")
+    for key in parents:
+        node = node[key]
+    if last not in node:
+        raise KeyError(path)
+    node[last] = value
+    return result
+
+
+# %% wrong="none_means_missing" diagnosis="existing_path_refused" fitted=true
+def set_option(config, path, value):
+    result = node = copy.deepcopy(config)
+    *parents, last = path.split(".")
+    for key in parents:
+        node = node[key]
+        if not isinstance(node, dict):
+            raise KeyError(path)
+    if node.get(last) is None:
+        raise KeyError(path)
+    node[last] = value
+    return result
+
+
+# %% wrong="walks_into_a_string" diagnosis="other_error" fitted=true
+def set_option(config, path, value):
+    result = node = copy.deepcopy(config)
+    *parents, last = path.split(".")
+    for key in parents:
+        node = node[key]
+        if isinstance(node, int | float):
+            raise KeyError(path)
+    if last not in node:
+        raise KeyError(path)
+    node[last] = value
+    return result
+
+
+# %% wrong="converts_the_value" diagnosis="wrong_entries" fitted=true
+def set_option(config, path, value):
+    result = node = copy.deepcopy(config)
+    *parents, last = path.split(".")
+    for key in parents:
+        node = node[key]
+        if not isinstance(node, dict):
+            raise KeyError(path)
+    if last not in node:
+        raise KeyError(path)
+    node[last] = int(value) if isinstance(value, float) else value
+    return result
+
+
+# %% wrong="merges_dicts" diagnosis="wrong_entries" fitted=true
+def set_option(config, path, value):
+    result = node = copy.deepcopy(config)
+    *parents, last = path.split(".")
+    for key in parents:
+        node = node[key]
+        if not isinstance(node, dict):
+            raise KeyError(path)
+    if last not in node:
+        raise KeyError(path)
+    both = isinstance(value, dict) and isinstance(node[last], dict)
+    node[last] = node[last] | value if both else value
+    return result
+
+
+# %% wrong="json_round_trip" diagnosis="wrong_entries" fitted=true
+def set_option(config, path, value):
+    result = node = json.loads(json.dumps(config, default=list))
+    *parents, last = path.split(".")
+    for key in parents:
+        node = node[key]
+        if not isinstance(node, dict):
+            raise KeyError(path)
+    if last not in node:
+        raise KeyError(path)
+    node[last] = value
+    return result
+
+
+# %% wrong="shares_lists" diagnosis="shares_with_original" fitted=true
+def set_option(config, path, value):
+    def clone(item):
+        return {k: clone(v) for k, v in item.items()} if isinstance(item, dict) else item
+
+    result = node = clone(config)
+    *parents, last = path.split(".")
+    for key in parents:
+        node = node[key]
+        if not isinstance(node, dict):
+            raise KeyError(path)
+    if last not in node:
+        raise KeyError(path)
+    node[last] = value
+    return result

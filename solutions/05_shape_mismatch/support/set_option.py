@@ -1,0 +1,105 @@
+"""Exercise 4: an override that cannot miss in silence."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+from support.configs import containers, differences, dotted, listed
+from support.fixtures import Config, make_config
+from torchclinic.checks import Exercise, Wrong, diagnose, require_type
+
+exercise = Exercise(
+    "set_option",
+    "An override that cannot miss",
+    names=("set_option",),
+    hints=(
+        "Copy first, then walk down the copy one key at a time. To assign, you need the dict "
+        "that holds the last key, not the value under it.",
+        "Reading a missing key raises `KeyError` by itself. Writing one does not, so the last "
+        "key needs a test of its own.",
+        "What does your walk do when it meets a number, a string or a list with keys still to "
+        'go? Mind that `"m" in "mlp"` is true, and that an entry whose value is `None` exists.',
+    ),
+)
+
+Setter = Callable[[Config, str, Any], object]
+
+
+def require_set(set_option: Setter, config: Config, path: str, value: Any, wanted: Config) -> None:
+    before = deepcopy(config)
+    call = f"`set_option(config, {path!r}, {value!r})`"
+    refused = Wrong(
+        "existing_path_refused",
+        f"{call} raised `KeyError`, but that path exists.",
+        "A path may have one key or many. An entry exists whatever its value is: `None`, `0` "
+        "and a whole dict all count.",
+    )
+    with diagnose(refused, KeyError):
+        result = set_option(config, path, value)
+    _require_unchanged(config, before, call)
+    found = require_type(result, dict, "The result", "the new config")
+    if wrong := differences(found, wanted):
+        raise Wrong(
+            "wrong_entries",
+            f"In the result of {call}, {listed(wrong)}.",
+            "Return the whole config. That one entry becomes the value just as it was given, "
+            "and every other entry stays exactly as it was.",
+        )
+    original = {id(item) for _, item in containers(config)}
+    for where, item in containers(found):
+        if id(item) in original:
+            what = f"The `{type(item).__name__}` at `{dotted(where)}`" if where else "The result"
+            raise Wrong(
+                "shares_with_original",
+                f"{what} is the very same object as in the original config.",
+                "Change it for one trial, and it changes for all. How deep does your copy go?",
+            )
+
+
+def require_refused(set_option: Setter, config: Config, path: str, reason: str) -> None:
+    """Require `KeyError`. `reason` says why the path does not exist."""
+    before = deepcopy(config)
+    call = f"`set_option(config, {path!r}, 7)`"
+    other = Wrong(
+        "other_error",
+        f"{call} should raise `KeyError`, since {reason}. It raised another error.",
+        "A caller who catches `KeyError` must catch every path that does not exist.",
+    )
+    with diagnose(other):
+        try:
+            set_option(config, path, 7)
+        except KeyError:
+            _require_unchanged(config, before, call)
+            return
+    raise Wrong(
+        "missing_path_accepted",
+        f"{call} raised nothing, although {reason}.",
+        "That is the silence that wasted the search. Is every key tested, in its own dict?",
+    )
+
+
+def _require_unchanged(config: Config, before: Config, call: str) -> None:
+    if changed := differences(config, before):
+        raise Wrong(
+            "original_changed",
+            f"{call} changed the original: {listed(changed)}.",
+            "`dict(d)` and `d.copy()` copy the outermost dict alone. Which dict do you write to?",
+        )
+
+
+@exercise.core("One entry is replaced, in a copy")
+def replaces(set_option: Setter) -> None:
+    path = "model.disc.params.hidden_size"
+    require_set(set_option, make_config(), path, 64, make_config(hidden_size=64))
+
+
+@exercise.core("The override that broke the search is refused")
+def refuses_the_bug(set_option: Setter) -> None:
+    reason = "`model.disc` has no key `input_size`"
+    require_refused(set_option, make_config(), "model.disc.input_size", reason)
+
+
+@exercise.visible("A misspelt key is refused, wherever it comes")
+def refuses_typos(set_option: Setter) -> None:
+    require_refused(set_option, make_config(), "trian.lr", "there is no key `trian`")
+    require_refused(set_option, make_config(), "train.lr.start", "`train.lr` is a number")
