@@ -2,6 +2,7 @@
 
 import importlib.machinery
 import sys
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from torchclinic.checks.result import Outcome, Result
@@ -12,8 +13,9 @@ from torchclinic.grading.execution import execute
 from torchclinic.grading.rebuild import Rebuilt
 from torchclinic.grading.scoring import score
 from torchclinic.grading.selection import Selection, select
-from torchclinic.grading.task import Graded, Mark, Status, Task
+from torchclinic.grading.task import Assignment, Graded, Mark, Status, Task
 from torchclinic.grading.template import Role, Template, grade_id, points_of
+from torchclinic.kernels.cpp_cache import warm_cpp_cache
 from torchclinic.kernels.direct import run_directly
 from torchclinic.kernels.under_nbval import run_under_nbval
 
@@ -37,7 +39,11 @@ def _grade(task: Task) -> Graded:
 
     notes, doubts = selection.notes, selection.doubts + selection.unreadable
     beside = _files_beside(task, selection, notes)
-    runner = run_under_nbval if task.nbval else run_directly
+    run = run_under_nbval if task.nbval else run_directly
+
+    def runner(job):  # type: ignore
+        return run(replace(job, trusted=False))
+
     files, marks = dict(beside), list[Mark]()
     answered: dict[tuple[str, str], bool | None] = {}
     for template in task.assignment.templates:
@@ -46,6 +52,7 @@ def _grade(task: Task) -> Graded:
             marks += _nothing_for(template)
             continue
         rebuilt = selection.chosen[template.name][1]
+        _prepare_cpp(template, task.assignment)
         execution = execute(rebuilt, beside, task.assignment.limits, runner)
         scores = score(rebuilt, execution)
         marks += scores.marks.values()
@@ -59,6 +66,14 @@ def _grade(task: Task) -> Graded:
             raise Unavailable(mark.result.saw)
     status = Status.REVIEW if doubts else Status.GRADED
     return Graded(status, list(dict.fromkeys(doubts + notes)), marks, files, answered)
+
+
+def _prepare_cpp(template: Template, assignment: Assignment) -> None:
+    """Before any clock starts, and with nothing of the student's."""
+    sources = [cell.source for cell in template.cells if cell.cell_type == "code"]
+    if any("torchclinic.cpp" in source for source in sources):
+        set_up = "" if template.set_up is None else template.cells[template.set_up].source
+        warm_cpp_cache(set_up, assignment.files, assignment.limits)
 
 
 def _files_beside(task: Task, selection: Selection, notes: list[str]) -> Files:

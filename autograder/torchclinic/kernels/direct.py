@@ -24,7 +24,7 @@ def _run_cell(kernel: Kernel, watch: Watch, code: Code, outputs: Outputs) -> Cel
     )
     try:
         while True:
-            message = watch.next_message(kernel.client.get_iopub_msg, request)
+            message = watch.next_message(kernel.client.iopub_channel.get_msg, request)
             if message["content"].get("execution_state") == "idle":
                 return CellRun(watch.reply_is_ok(request), outputs.finished())
             outputs.add(message["msg_type"], message["content"])

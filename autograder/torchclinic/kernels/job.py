@@ -13,6 +13,8 @@ class Limits:
     submission_seconds: float = 600
     output_characters: int = 100_000  # of text, for each cell
     memory_megabytes: int = 4096  # for the kernel and its children together
+    processes: int = 512  # threads count too, as they do for the system
+    disk_megabytes: int = 1024  # beyond the files that the job starts with
     # These two cannot change a mark, so they stay out of the repr, which decides on regrading.
     private_folders: tuple[str, ...] = field(default=(), repr=False)  # never shown to a kernel
     require_sandbox: bool = field(default=False, repr=False)
@@ -32,6 +34,13 @@ class Job:
     files: dict[str, bytes]
     limits: Limits
     kernel_name: str = ""  # empty for the Python that we run in
+    trusted: bool = True  # no cell or file is a student's, so the job may fill the C++ cache
+
+    def mentions(self, word: str) -> bool:
+        sources = (data for name, data in self.files.items() if name.endswith(".py"))
+        return any(word in code.source for code in self.cells) or any(
+            word.encode() in source for source in sources
+        )
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,13 @@ from collections.abc import Generator
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import nbval.kernel
 import pytest
 
+from torchclinic.kernels import forking, level
 from torchclinic.kernels.job import CellRun, Job
 from torchclinic.kernels.launch import running_kernel
 from torchclinic.kernels.outputs import Outputs
@@ -60,10 +62,13 @@ class Recorder:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    job: Job = pickle.loads(Path(JOB_FILE).read_bytes())
+    job, server, levels = pickle.loads(Path(JOB_FILE).read_bytes())
+    forking.borrow(server)
+    level.known.update(levels)
     stack = ExitStack()
     config.add_cleanup(stack.close)
     kernel = stack.enter_context(running_kernel(job))
-    nbval.kernel.start_new_kernel = lambda **_: (kernel.manager, kernel.client)
+    manager = SimpleNamespace(is_alive=lambda: True, kernel_spec=None)  # the watch sees to that
+    nbval.kernel.start_new_kernel = lambda **_: (manager, kernel.client)
     nbval.kernel.RunningKernel.stop = lambda _: None  # the kernel is ours to stop
     config.pluginmanager.register(Recorder(job, Watch(kernel, job.limits)))

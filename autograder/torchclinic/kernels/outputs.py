@@ -28,10 +28,11 @@ class Outputs:
         data = content.get("data")
         data = data if isinstance(data, dict) else {}
         if kind == "error":
+            lines = content.get("traceback")
             self._decisive[kind] = error_output(
                 _short(content.get("ename")),
                 _short(content.get("evalue")),
-                [_short(line) for line in list(content.get("traceback") or ())[-20:]],
+                [_short(line) for line in lines[-20:]] if isinstance(lines, list) else [],
             )
         elif RECEIPT in data:
             self._decisive[RECEIPT] = display_output({RECEIPT: data[RECEIPT]})

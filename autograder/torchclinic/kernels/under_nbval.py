@@ -11,17 +11,19 @@ from pathlib import Path
 import nbformat
 
 from torchclinic.errors import Unavailable
+from torchclinic.kernels import forking, level
 from torchclinic.kernels.job import CellRun, Job
 
 JOB_FILE, RUNS_FILE, NOTEBOOK = "job.pickle", "runs.jsonl", "cells.ipynb"
 
 
 def run_under_nbval(job: Job) -> list[CellRun]:
-    with tempfile.TemporaryDirectory(prefix="clinic-nbval-") as name:
+    level.sandbox_level()  # found once, here, and handed on with the fork server
+    with tempfile.TemporaryDirectory(prefix="clinic-nbval-") as name, forking.lent() as server:
         folder = Path(name)
         cells = [nbformat.v4.new_code_cell(code.source) for code in job.cells]
         nbformat.write(nbformat.v4.new_notebook(cells=cells), folder / NOTEBOOK)
-        (folder / JOB_FILE).write_bytes(pickle.dumps(job))
+        (folder / JOB_FILE).write_bytes(pickle.dumps((job, server, dict(level.known))))
         (folder / RUNS_FILE).touch()
         (folder / "pytest.ini").touch()  # so that pytest looks no further for settings
         plugins = ["-p", "nbval.plugin", "-p", "torchclinic.kernels.nbval_plugin"]
@@ -30,6 +32,7 @@ def run_under_nbval(job: Job) -> list[CellRun]:
             [sys.executable, "-m", "pytest", *plugins, "--nbval-lax", "-q", "--tb=line", NOTEBOOK],
             cwd=folder,
             env=environment | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+            pass_fds=server,
             capture_output=True,
             text=True,
             errors="replace",

@@ -3,17 +3,20 @@
 import signal
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from queue import Empty
 from typing import Any
 
-import psutil
-
 from torchclinic.kernels.job import Limits
 from torchclinic.kernels.launch import Kernel
+from torchclinic.kernels.usage import usage_of
 
 POLL_SECONDS = 0.1
+MEGABYTE = 2**20
+GARBLED = "sent a message that Jupyter cannot read"
 OUT_OF_TIME = "was still running when the time for the whole submission ran out"
+
+# What reading a message raises when a cell has forged it. That is no failure of ours.
+MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 Message = dict[str, Any]
 
@@ -28,6 +31,7 @@ class Watch:
     def __init__(self, kernel: Kernel, limits: Limits) -> None:
         self._kernel, self._limits = kernel, limits
         self._deadline = time.monotonic() + limits.submission_seconds
+        self._given_bytes, self._next_count = kernel.process.disk_bytes(), 0.0
         self.start_cell(limits.cell_seconds)
 
     def start_cell(self, seconds: float) -> None:
@@ -38,39 +42,51 @@ class Watch:
         """The next message on a channel that answers `request`."""
         while True:
             self._look()
-            with suppress(Empty):
+            try:
                 message = receive(timeout=POLL_SECONDS)
                 if message["parent_header"].get("msg_id") == request:
-                    return message
+                    return message | {"content": dict(message["content"])}
+            except Empty:
+                continue
+            except MALFORMED as error:
+                raise Stopped(GARBLED) from error
 
     def reply_is_ok(self, request: str) -> bool:
-        reply = self.next_message(self._kernel.client.get_shell_msg, request)["content"]
+        reply = self.next_message(self._kernel.client.shell_channel.get_msg, request)["content"]
         # The kernel outlives `exit()` by a moment, and the next cell would get the blame.
-        if any(payload.get("source") == "ask_exit" for payload in reply.get("payload", ())):
+        if "'source': 'ask_exit'" in str(reply.get("payload")):
             raise Stopped("called `exit()`, which ends Python")
-        return reply["status"] == "ok"
+        self._check_usage()  # likewise for what a quick cell has used up
+        return reply.get("status") == "ok"
 
     def _look(self) -> None:
         now = time.monotonic()
         if now - self._looked < POLL_SECONDS:
             return
         self._looked = now
-        if (status := self._kernel.exit_status()) is not None:
+        if (status := self._kernel.process.exit_status()) is not None:
             raise Stopped(_cause_of_death(status))
-        if self._megabytes() > self._limits.memory_megabytes:
-            raise Stopped(f"used more than {self._limits.memory_megabytes} MB of memory")
+        self._check_usage()
         if now - self._started > self._seconds:
             raise Stopped(f"ran for more than {self._seconds:g} seconds, as an endless loop would")
         if now > self._deadline:
             raise Stopped(OUT_OF_TIME)
 
-    def _megabytes(self) -> float:
-        used = 0
-        for process in self._kernel.processes():
-            with suppress(psutil.Error):
-                memory = process.memory_info()
-                used += memory.rss - getattr(memory, "shared", 0)  # libraries count once
-        return used / 2**20
+    def _check_usage(self) -> None:
+        process, limits = self._kernel.process, self._limits
+        usage = usage_of(process.pids())
+        if usage.threads > limits.processes:
+            raise Stopped(f"started more than {limits.processes} processes and threads")
+        if usage.memory_bytes > limits.memory_megabytes * MEGABYTE:
+            raise Stopped(f"used more than {limits.memory_megabytes} MB of memory")
+        if time.monotonic() < self._next_count:
+            return
+        before = time.thread_time()
+        written = process.disk_bytes() - self._given_bytes
+        if (cost := time.thread_time() - before) > 0.005:  # a folder of many files
+            self._next_count = time.monotonic() + 20 * cost
+        if written > limits.disk_megabytes * MEGABYTE:
+            raise Stopped(f"wrote more than {limits.disk_megabytes} MB of files")
 
 
 def _cause_of_death(status: int) -> str:

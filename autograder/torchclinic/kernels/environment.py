@@ -1,0 +1,60 @@
+"""The environment variables of the fork server and of kernels, and the choice of device."""
+
+import glob
+import os
+import site
+from pathlib import Path
+
+from torchclinic.errors import Unavailable
+
+# Whatever is not named here may be a secret.
+_PASSED_ON = {
+    *("PATH", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "LD_LIBRARY_PATH"),
+    *("PYTHONPATH", "PYTHONHOME", "PYTHONHASHSEED", "PYTHONUTF8", "PYTHONNOUSERSITE"),
+    *("PYTHONDONTWRITEBYTECODE", "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_BUILD_SYSROOT"),
+    *("CC", "CXX", "CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "SDKROOT", "DEVELOPER_DIR"),
+    *("CLINIC_DEVICE", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "CUDA_HOME", "OMP_NUM_THREADS"),
+    *("R_HOME", "R_LIBS", "R_LIBS_USER", "R_LIBS_SITE", "JAVA_HOME", "JULIA_DEPOT_PATH"),
+    *("HOME", "USER", "LOGNAME", "USERNAME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"),
+    *("SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "COMSPEC", "PATHEXT", "PROGRAMDATA"),
+}
+
+
+def choice(variable: str, *values: str) -> str:
+    """A setting from the environment. The first of `values` is the default."""
+    value = os.environ.get(variable, "").strip().lower() or values[0]
+    if value not in values:
+        raise Unavailable(
+            f"{variable} is {os.environ[variable]!r}. "
+            f"Set it to one of {', '.join(values)}, or unset it."
+        )
+    return value
+
+
+def harmless_variables() -> dict[str, str]:
+    kept = {name: value for name, value in os.environ.items() if name in _PASSED_ON}
+    if "PYTHONPATH" in kept:  # kernels start in another folder
+        entries = filter(None, kept["PYTHONPATH"].split(os.pathsep))
+        kept["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, entries))
+    return kept | {"PYTHONUSERBASE": site.getuserbase()}  # `pip install --user`, under a new HOME
+
+
+def server_variables(cache: Path) -> dict[str, str]:
+    """Every forked kernel can read these in its own memory."""
+    return harmless_variables() | {
+        "HOME": "/nonexistent",
+        "CLINIC_DEVICE": "cpu",
+        "CUDA_VISIBLE_DEVICES": "",  # CUDA does not survive a fork
+        "OMP_NUM_THREADS": "1",  # nor does OpenMP's pool of threads
+        "MPLBACKEND": "module://matplotlib_inline.backend_inline",  # as ipykernel would set it
+        "MPLCONFIGDIR": str(cache / "matplotlib"),  # keeps the list of fonts between runs
+    }
+
+
+def gpu_nodes() -> list[str]:
+    """The device files of NVIDIA's driver, if CLINIC_DEVICE lets a kernel use them."""
+    device = os.environ.get("CLINIC_DEVICE", "").strip().lower() or "auto"
+    if device not in ("auto", "cuda") or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return []
+    under_wsl = glob.glob("/dev/dxg") if glob.glob("/usr/lib/wsl/lib/libcuda.so*") else []
+    return sorted(glob.glob("/dev/nvidia*")) + under_wsl

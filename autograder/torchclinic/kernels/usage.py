@@ -1,0 +1,48 @@
+"""What a tree of processes is using. The watch asks after every cell, so it must be cheap."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+_LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
+_MEMORY = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap):\s+(\d+)", re.MULTILINE)
+_THREADS = re.compile(rb"^Threads:\s+(\d+)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Usage:
+    memory_bytes: int  # libraries' code is shared, and does not count
+    threads: int
+
+
+def descendants(pid: int) -> list[int]:
+    if not _LISTS_CHILDREN:  # psutil reads the machine's whole process table
+        with suppress(psutil.Error):
+            return [child.pid for child in psutil.Process(pid).children(recursive=True)]
+        return []
+    found = [pid]
+    for parent in found:
+        with suppress(OSError):
+            for thread in os.listdir(f"/proc/{parent}/task"):
+                with suppress(OSError), open(f"/proc/{parent}/task/{thread}/children", "rb") as f:
+                    found += map(int, f.read().split())
+    return found[1:]
+
+
+def usage_of(pids: list[int]) -> Usage:
+    memory = threads = 0
+    for pid in pids:
+        with suppress(OSError, psutil.Error):
+            if psutil.LINUX:
+                status = Path(f"/proc/{pid}/status").read_bytes()
+                memory += 1024 * sum(map(int, _MEMORY.findall(status)))
+                threads += sum(map(int, _THREADS.findall(status)))
+            else:
+                process = psutil.Process(pid)
+                memory += process.memory_info().rss
+                threads += process.num_threads()
+    return Usage(memory, threads)
