@@ -5,9 +5,8 @@
 #
 # A colleague trains a classifier on the cluster and sends you the checkpoint. You build the model
 # from the same class, on the same version of torch, and `load_state_dict` tells you that every
-# weight is missing and every weight is unexpected. A search turns up two one-line fixes. One of
-# them loads nothing at all, the other can damage the checkpoint, and together they give you a model
-# that raises no error and is far worse than the one that was trained.
+# weight is missing and every weight is unexpected. A search turns up two one-line fixes. You apply
+# both, the error goes away, and your model is far less accurate than your colleague's.
 #
 # By the end you will be able to:
 #
@@ -114,8 +113,7 @@ report = model.load_state_dict(checkpoint, strict=False)
 
 loaded = len(checkpoint) - len(report.unexpected_keys)
 print(f"No error. Tensors loaded: {loaded} of {len(checkpoint)}")
-assert not torch.equal(model.head.weight, trained.head.weight)
-assert not loaded
+assert report.unexpected_keys == list(checkpoint)
 
 show_predictions(
     "The same class, and the same checkpoint",
@@ -131,7 +129,7 @@ show_predictions(
 # ## Look inside
 #
 # A state dict is a dict from names to tensors. It holds every parameter, and buffers such as
-# BatchNorm's running statistics, but nothing about the class that they came from. To load one,
+# BatchNorm's running statistics, but none of the code that uses them. To load one,
 # torch goes through the model's own tensors and looks each up **by name**. Order and shape play no
 # part in the search. Here are the two lists of names.
 
@@ -287,9 +285,9 @@ assert checkpoint._metadata["module.norm"] == {"version": 2}
 assert not hasattr(renamed, "_metadata")
 
 # %% [markdown]
-# A layer reads its entry to learn which version of its class wrote the checkpoint. If it finds
-# none, it takes the checkpoint for an old one and converts it. BatchNorm gained its
-# `num_batches_tracked` in version 2, so without metadata it forgives the loss of that key.
+# A layer whose format has changed over the years reads its entry to learn which version wrote the
+# checkpoint. If it finds none, it takes the checkpoint for an old one and converts it. BatchNorm
+# gained `num_batches_tracked` in version 2, so without metadata it forgives the loss of that key.
 
 # %%
 damaged = trained.state_dict()
@@ -333,7 +331,8 @@ assert len(two) == 1
 # - If two tensor keys would end up the same, raise `ValueError`.
 # - If the input has `_metadata`, so does the result, with its keys renamed to match. The prefix
 #   without its final dot becomes `""`: by default, `"module"` becomes `""` and `"module.norm"`
-#   becomes `"norm"`. In the metadata a collision is no error: the entry that had the prefix wins.
+#   becomes `"norm"`. In the metadata a collision, such as that with the wrapper's own `""`, is no
+#   error: the entry that had the prefix wins.
 # - The input and its metadata are unchanged.
 
 
@@ -548,7 +547,8 @@ def _(unwrap_keys):
 #
 # All that work came from one line in your colleague's script. When you save, you have what the
 # loader lacks: the live objects, which know what they are. The usual advice is to save
-# `model.module.state_dict()`. That is right for exactly one wrapper, and for nothing else.
+# `model.module.state_dict()`. That suits a single DDP wrapper, but not a plain model, and not
+# every stack of wrappers.
 
 # %%
 with clinic.raises(AttributeError, match="module"):
@@ -869,8 +869,8 @@ assert remembered["head.bias"].data_ptr() == learner.head.bias.data_ptr()
 
 # %% [markdown]
 # Nothing assigned to `remembered`, and yet it has moved on with the model. This is why
-# `state_dict()` is instant for a model of any size, and it does no harm if you write the result to
-# a file at once. It does harm when you keep it for later.
+# `state_dict()` is cheap however large the tensors are, and it does no harm if you write the
+# result to a file at once. It does harm when you keep it for later.
 #
 # ### Exercise 7: Keep the best weights
 #
@@ -982,7 +982,7 @@ def _(keep_best):
 #
 # | Symptom | Cause | Fix |
 # |---|---|---|
-# | Keys both missing and unexpected | A wrapper was saved | Strip its prefix, or save the model |
+# | Keys both missing and unexpected | A wrapper was saved | Strip the prefix, or unwrap first |
 # | `Expected state_dict to be dict-like` | The helper returns `None` | Load the dict it edited |
 # | A few keys missing after renaming | `replace` matched inside a key | Remove whole parts only |
 # | No error, and poor accuracy | `strict=False` skipped keys | Say which keys may differ |
