@@ -29,8 +29,9 @@
 # ask for nothing beyond what the exercise states.
 #
 # A cell that starts with `%%cpp` is real C++, compiled against **libtorch**, the library inside
-# your PyTorch. Keep that first line as it is. The first such cell takes about a minute, once, and
-# after that each takes a few seconds. If you have no compiler, it tells you what to install.
+# your PyTorch. Keep that first line as it is. The first such cell and the first check can take a
+# minute, once; after that, each takes a few seconds. If you have no compiler, the cell tells you
+# what to install.
 
 # %% setup=true
 # %load_ext torchclinic.cpp

@@ -91,7 +91,7 @@ def _require_parallel(facts: Facts) -> None:
         raise Wrong(
             "serial",
             "The trials did not run in a team of two OpenMP threads.",
-            "`omp for` alone only shares a loop among threads that something else has started.",
+            "Only a pragma with `parallel` in it starts threads; `omp for` alone does not.",
         )
     if not facts["met"]:
         raise Wrong(

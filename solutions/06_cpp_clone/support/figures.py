@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 MOST_LAYERS, MOST_TENSORS = 3, 3  # for each holder, and for each layer
 HOLDER, MODULE, LAYER, STORAGE = range(4)
-HEADINGS = ("Holder", "Module", "Its layers", "Storage, and its first values")
+HEADINGS = ("Variable", "Module", "Its layers", "Storage, and its first values")
 LEFT = (0.0, 1.55, 3.15, 4.85)
 WIDTH = (1.1, 1.15, 1.25, 2.65)
 HEIGHT = (0.42, 0.42, 0.42, 0.27)
@@ -48,12 +49,12 @@ def sharing(holders: Mapping[str, Report | nn.Module]) -> Figure:
     boxes = _boxes(reports, shared)
     height = _place(boxes)
     left_out = len(storages) - sum(box.column == STORAGE for box in boxes)
-    note = f"{style.SHARED.mark} marks what more than one holder reaches. "
-    note += "Boxes show the last digits of their addresses."
+    note = f"{style.SHARED.mark} marks what more than one variable reaches. "
+    note += "Each address is cut to its last digits."
     diagram = style.new_diagram(
         _title(storages, shared, reached_by, list(reports)),
         height=height,
-        note=note + (f" {left_out} more storages are not drawn." if left_out > 0 else ""),
+        note=note + (f"\n{left_out} more storages are not drawn." if left_out > 0 else ""),
     )
     for left, heading in zip(LEFT, HEADINGS, strict=True):
         diagram.text(left, 0.12, heading, color=style.MUTED, size=8.5, bold=True)
@@ -88,7 +89,7 @@ def _title(
     sharers = [name for name in names if any(name in reached_by[address] for address in common)]
     theirs = {address for address in storages if reached_by[address] & set(sharers)}
     amount = "all their storage" if common == theirs else f"{len(common)} of their storages"
-    return f"Sharing {amount}: {', '.join(sharers[:-1])} and {sharers[-1]}"
+    return f"{', '.join(sharers[:-1])} and {sharers[-1]} share {amount}"
 
 
 def _boxes(reports: Mapping[str, Report], shared: set[int]) -> list[Box]:
@@ -111,10 +112,12 @@ def _boxes(reports: Mapping[str, Report], shared: set[int]) -> list[Box]:
         root = link(holder, MODULE, report["address"], kind(report))
         layers = [(path, layer) for path, layer in modules(report) if path and own(layer)]
         layers.sort(key=lambda item: own(item[1])[0]["storage"] not in shared)
-        owners = [(root, report)] + [
-            (link(root, LAYER, layer["address"], f"{path}: {kind(layer)}"), layer)
-            for path, layer in layers[:MOST_LAYERS]
-        ]
+        owners = [(root, report)]
+        if layers and own(report):  # through a box, or their arrows would cross the layers
+            owners = [(link(root, LAYER, report["address"], "(its own tensors)"), report)]
+        for path, layer in layers[:MOST_LAYERS]:
+            label = path if "." in path else f"{path}: {kind(layer)}"
+            owners.append((link(root, LAYER, layer["address"], label), layer))
         for box, module in owners:
             for tensor in own(module):
                 link(box, STORAGE, tensor["storage"], f"{tensor['name']}   {_values(tensor)}")
@@ -123,8 +126,7 @@ def _boxes(reports: Mapping[str, Report], shared: set[int]) -> list[Box]:
 
 def _place(boxes: list[Box]) -> float:
     """Put each box level with what it points at, without overlaps. Return the height taken."""
-    # Rows go owner by owner. Arrows that skip the layers' column keep their rows to themselves.
-    bottom = TOP
+    bottom = 0.0
     placed: set[Box] = set()
     for owner in boxes:
         rows = [box for box in owner.targets if box.column == STORAGE and box not in placed]
@@ -139,14 +141,16 @@ def _place(boxes: list[Box]) -> float:
         for box in boxes:
             if box.column == column:
                 groups[mean(target.y for target in box.targets) if box.targets else 0].append(box)
-        free = TOP
+        free = -math.inf
         for level, group in sorted(groups.items()):
             free = max(free, level - pitch * len(group) / 2 + GAP / 2)
             for box in group:
                 box.y = free + HEIGHT[column] / 2
                 free += pitch
-        bottom = max(bottom, free)
-    return bottom
+    top = min((box.y - HEIGHT[box.column] / 2 for box in boxes), default=0)
+    for box in boxes:
+        box.y += TOP - top
+    return max((box.y + HEIGHT[box.column] / 2 for box in boxes), default=TOP) + GAP
 
 
 def _short(address: int | None) -> str:
