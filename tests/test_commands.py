@@ -69,7 +69,9 @@ def test_score_prints_the_documented_json_and_changes_nothing(course, tmp_path):
     )
     (tmp_path / "b.ipynb").write_bytes(b"")
     worked, empty = scores("a.ipynb", "b.ipynb", "--course", course, cwd=tmp_path, status=1)
-    feedback = "Negative numbers are halved too. Half of a negative number came out wrong."
+    feedback = (
+        "Expected: Negative numbers are halved too. Half of a negative number came out wrong."
+    )
     assert worked == {
         "file": "a.ipynb",
         "lesson": "tiny",

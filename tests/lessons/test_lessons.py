@@ -7,7 +7,7 @@ import sys
 import nbformat
 import pytest
 
-from helpers import LESSONS, ROOT, clinic, read_csv, run, scores
+from helpers import LESSONS, ROOT, clinic, read_csv, run, scores, student_notebook
 from torchclinic.course.bank import read_bank
 from torchclinic.grading.template import Role, Template, grade_id, points_of
 
@@ -43,8 +43,16 @@ class TestVerify:
 
 class TestOnASimulatedGpu:
     @pytest.mark.parametrize("lesson", IN_PYTHON)
-    def test_every_answer_gets_the_same_verdict(self, lesson):
-        assert "all is well" in clinic("verify", lesson, cwd=ROOT, CLINIC_DEVICE="simulated").stdout
+    def test_hidden_tests_give_the_same_verdicts(self, lesson, tmp_path):
+        bank = read_bank(ROOT / "solutions" / lesson)
+        paths = [ROOT / "solutions" / lesson / f"{lesson}.ipynb"]
+        for name, chosen in (("right", lambda a: a.right), ("fitted", lambda a: a.fitted)):
+            answers = {answer.exercise: answer.source for answer in bank if chosen(answer)}
+            paths.append(tmp_path / f"{name}.ipynb")
+            nbformat.write(student_notebook(ROOT, lesson, **answers), paths[-1])
+        solution, right, fitted = scores(*paths, cwd=ROOT, CLINIC_DEVICE="simulated")
+        assert (solution["score"], right["score"]) == (35, 35)
+        assert all(1 <= exercise["score"] < 5 for exercise in fitted["exercises"].values())
 
 
 def test_untouched_notebooks_score_nothing_and_solutions_everything():

@@ -9,6 +9,7 @@ import builtins
 import os
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
@@ -28,6 +29,26 @@ _COMPARISONS = ("equal", "allclose", "isclose", "assert_close")
 _set_up: dict[str, Any] = {}
 _functions: list[tuple[Any, str, Any, bool]] = []  # owner, name, function, whether it may change
 _folder = ""
+
+
+@dataclass
+class _Listener:
+    """Drawing costs more than all else, so a figure comes only where feedback needs one."""
+
+    latest: Result = Result(Outcome.RIGHT)
+    drawn: set[tuple[str, str]] = field(default_factory=set)
+    draws_starters: bool = False  # students have seen those in their notebooks
+
+    def hear(self, result: Result) -> None:
+        self.latest = result
+
+    def wants_figure(self, failure: failures.Failure) -> bool:
+        is_new = (failure.diagnosis, failure.saw) not in self.drawn
+        self.drawn.add((failure.diagnosis, failure.saw))
+        return is_new and (self.draws_starters or isinstance(failure, failures.Wrong))
+
+
+_listener = _Listener()
 
 
 def remember() -> None:
@@ -64,8 +85,8 @@ def run_test(source: str, answer: str, token: str) -> object:
     """Run a test cell, and return its last expression. `answer` is the cell that it tests."""
     os.chdir(_folder)
     before_answer(answer)
-    results: list[Result] = []
-    lesson.listeners.append(results.append)
+    _listener.latest = Result(Outcome.RIGHT)  # for a cell of plain asserts
+    lesson.listeners.append(_listener)
     try:
         value = _execute(source, _test_namespace(answer))
     except (Exception, SystemExit) as error:
@@ -75,7 +96,7 @@ def run_test(source: str, answer: str, token: str) -> object:
         raise CheckFailed(result) from None
     finally:
         lesson.listeners.clear()
-    _publish(token, results[-1] if results else Result(Outcome.RIGHT))
+    _publish(token, _listener.latest)
     return value
 
 
@@ -92,8 +113,10 @@ def _canary() -> None:
     lesson.Lesson("", [Exercise("canary", "", ())]).test("canary", "")(one_is_two)
 
 
-def start_again() -> None:
+def start_again(draw_starters: bool = False) -> None:
     """Empty the notebook's namespace, so that one kernel can try many answers."""
+    _listener.drawn.clear()
+    _listener.draws_starters = draw_starters
     shell = InteractiveShell.instance()
     for name in set(shell.user_ns) - set(shell.user_ns_hidden):
         del shell.user_ns[name]

@@ -35,7 +35,7 @@ def result(found: Result, hints: Sequence[str] = ()) -> str:
     parts = [_line(f"{heading}: {markup(found.title)}" if found.title else heading, "1.08em")]
     steps = [_line(_sign(Outcome.RIGHT) + markup(label)) for label in found.passed]
     if found.label:
-        steps.append(_line(f"{_sign(found.outcome)}<b>{markup(found.label)}</b>"))
+        steps.append(_line(f"{_sign(found.outcome)}Expected: <b>{markup(found.label)}</b>"))
     steps.append(f'<div style="margin-left:1.4em">{details(found)}</div>')
     parts.append(f'<div style="margin-left:1.5em">{"".join(steps)}</div>')
     if found.printed:

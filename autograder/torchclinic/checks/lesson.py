@@ -3,10 +3,12 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from typing import Protocol
 
 from torchclinic.checks import html, text
 from torchclinic.checks.display import show
 from torchclinic.checks.exercise import Exercise, F, Step
+from torchclinic.checks.failures import Failure
 from torchclinic.checks.result import CheckFailed, Outcome, Result
 from torchclinic.checks.running import run_steps
 from torchclinic.errors import InputError
@@ -30,14 +32,14 @@ class Lesson:
         self._outcomes[exercise_id] = result.outcome
         stuck = result.outcome in (Outcome.WRONG, Outcome.NOT_ATTEMPTED)
         advice = f'Stuck? Run lesson.hint("{exercise_id}").' if stuck and exercise.hints else ""
-        report(result, exercise.hints if stuck else (), advice)
+        _report(result, exercise.hints if stuck else (), advice)
 
     def test(self, exercise_id: str, label: str) -> Callable[[F], F]:
         """Run the decorated function at once as a hidden test, after the core steps."""
         exercise = self._find(exercise_id)
 
         def run(function: F) -> F:
-            report(_run(exercise, [Step(label, function)]))
+            _report(_run(exercise, [Step(label, function)]))
             return function
 
         return run
@@ -61,13 +63,20 @@ class Lesson:
         return self._exercises[exercise_id]
 
 
-# The grader listens here for the results of a test cell, instead of having them shown.
-listeners: list[Callable[[Result], None]] = []
+class Listener(Protocol):
+    """The grader, which takes a test's results instead of having them shown."""
+
+    def hear(self, result: Result) -> None: ...
+
+    def wants_figure(self, failure: Failure) -> bool: ...
 
 
-def report(result: Result, hints: Sequence[str] = (), advice: str = "") -> None:
+listeners: list[Listener] = []
+
+
+def _report(result: Result, hints: Sequence[str] = (), advice: str = "") -> None:
     if listeners:
-        listeners[-1](result)
+        listeners[-1].hear(result)
     else:
         show(html.result(result, hints), f"{text.result(result)}\n{advice}".rstrip())
     if result.outcome is not Outcome.RIGHT:
@@ -76,4 +85,5 @@ def report(result: Result, hints: Sequence[str] = (), advice: str = "") -> None:
 
 def _run(exercise: Exercise, steps: Sequence[Step]) -> Result:
     notebook = vars(sys.modules["__main__"])  # IPython makes the cells' namespace `__main__`
-    return run_steps(exercise, [*exercise.core_steps, *steps], notebook)
+    wants_figure = listeners[-1].wants_figure if listeners else lambda _: True
+    return run_steps(exercise, [*exercise.core_steps, *steps], notebook, wants_figure)

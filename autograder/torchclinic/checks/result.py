@@ -36,7 +36,7 @@ class Result:
     def sentence(self) -> str:
         """The failure in one line, as `clinic score` gives it."""
         exception = self.trace.splitlines()[-1:]
-        parts = [f"{self.label}." if self.label else "", self.saw, self.why, *exception]
+        parts = [f"Expected: {self.label}." if self.label else "", self.saw, self.why, *exception]
         return " ".join(part for part in parts if part)
 
     def to_json(self) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Run an exercise's steps on the student's objects, and turn what happens into a result."""
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from torchclinic.checks import blame
@@ -14,7 +14,12 @@ from torchclinic.errors import CannotJudge, Unavailable
 FIGURE_FAILED = "The figure could not be drawn"
 
 
-def run_steps(exercise: Exercise, steps: Sequence[Step], namespace: Mapping[str, object]) -> Result:
+def run_steps(
+    exercise: Exercise,
+    steps: Sequence[Step],
+    namespace: Mapping[str, object],
+    wants_figure: Callable[[Failure], bool],
+) -> Result:
     """Stop at the first step that fails: later ones may take its success for granted."""
     if not steps:
         return Result(Outcome.ERROR, exercise.title, saw="This exercise has no checks.")
@@ -27,7 +32,7 @@ def run_steps(exercise: Exercise, steps: Sequence[Step], namespace: Mapping[str,
     passed: list[str] = []
     with captured(printed):
         for step in steps:
-            result = _run_step(step, answers)
+            result = _run_step(step, answers, wants_figure)
             if result.outcome is not Outcome.RIGHT:
                 break
             passed.append(step.label)
@@ -47,14 +52,17 @@ def _absent(exercise: Exercise, namespace: Mapping[str, object]) -> Result | Non
     return None
 
 
-def _run_step(step: Step, answers: Sequence[object]) -> Result:
+def _run_step(
+    step: Step, answers: Sequence[object], wants_figure: Callable[[Failure], bool]
+) -> Result:
     ours = {getattr(getattr(step.run, "__code__", None), "co_filename", "")}
     try:
         with known_state():
             try:
                 step.run(*answers)
             except Failure as failure:  # its figure needs the state that the step had
-                return replace(_from_failure(failure, ours), label=step.label)
+                result = replace(_from_failure(failure, ours), label=step.label)
+                return _with_figure(result, failure) if wants_figure(failure) else result
     except (Exception, SystemExit) as error:
         return replace(from_exception(error, ours, answers), label=step.label)
     return Result(Outcome.RIGHT)
@@ -65,6 +73,10 @@ def _from_failure(failure: Failure, ours: set[str]) -> Result:
     result = Result(outcome, diagnosis=failure.diagnosis, saw=failure.saw, why=failure.why)
     if cause := failure.__cause__:
         result = replace(result, trace=_trace(cause, ours))
+    return result
+
+
+def _with_figure(result: Result, failure: Failure) -> Result:
     if failure.figure is None:
         return result
     try:

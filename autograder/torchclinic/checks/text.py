@@ -23,7 +23,7 @@ def result(found: Result) -> str:
     lines = [f"{sign} {verdict}: {found.title}".removesuffix(": ")]
     lines += [f"  ✓ {label}" for label in found.passed]
     if found.label:
-        lines.append(f"  {sign} {found.label}")
+        lines.append(f"  {sign} Expected: {found.label}")
     details = [found.saw, found.why, found.trace, found.figure_text]
     if found.printed:
         details.append(f"Your code printed:\n{found.printed.rstrip()}")

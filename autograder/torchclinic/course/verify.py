@@ -94,7 +94,7 @@ def _try(source: LessonSource, template: Template, answers: list[Answer]) -> lis
     limits = replace(
         limits, cell_seconds=limits.cell_seconds * PATIENCE, submission_seconds=float("inf")
     )
-    empty = execution.guard_call("start_again") if template.is_python else ""
+    empty = execution.guard_call("start_again", True) if template.is_python else ""
     reset = execution.Step(Code(empty, execution.SET_UP_SECONDS))
     waiting = [(a, _alone(source, template, a), execution.Execution()) for a in answers]
     trials = []

@@ -33,7 +33,7 @@ class Step:
     place: int | None = None  # None for a call to the guard
 
 
-def guard_call(function: str, *arguments: str) -> str:
+def guard_call(function: str, *arguments: str | bool) -> str:
     module = '__import__("torchclinic.checks.guard", fromlist=["*"])'
     return f"{module}.{function}({', '.join(map(repr, arguments))})"
 
