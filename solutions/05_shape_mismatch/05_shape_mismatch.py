@@ -57,7 +57,7 @@ assert history[-1] < history[0]
 # %% [markdown]
 # A search runs many *trials*, each with a few settings of its own. This function lays a trial's
 # settings over the defaults, and this trial is one of those that crash. There is no Ray here, so
-# Ray is innocent already.
+# Ray is not to blame.
 
 
 # %%
@@ -553,7 +553,7 @@ def _(set_option):
 # epoch or two, and stops the worse half early to save time.
 #
 # The next cell runs four trials twice: with the configs that `configure` makes, and with sound
-# ones written out by `make_config`. It takes about half a minute, and uses none of your answers.
+# ones written out by `make_config`. It may take a minute, and uses none of your answers.
 # Ray is optional: without it, the cell tells you how to install it. The Ray program is in
 # `support/ray_driver.py`, and runs in a child process that keeps to your own computer.
 

@@ -27,7 +27,9 @@ def search_grid(runs: Sequence[Run], name: str = "") -> Any:
     if counts[CRASHED]:
         note += " A crashed trial shows what its error said."
     card = style.new_diagram(
-        f"{name}: {title[0].lower()}{title[1:]}" if name else title,
+        title,
+        subtitle=name,
+        description=f"{name}. {title}" if name else title,
         height=TOP + len(latents) * (CELL + GAP),
         note=note,
     )
@@ -64,7 +66,9 @@ def _captions(run: Run, longest: int) -> tuple[str, str]:
         loss += f", stopped at epoch {len(run.losses)}"
     sizes = zip(("latent", "hidden"), run.built, run.asked, strict=True)
     wrong = [f"{name} {built}" for name, built, asked in sizes if built != asked]
-    return f"built {', '.join(wrong)}" if wrong else "right", loss
+    if len(wrong) == 2:
+        return "built {} and {}".format(*run.built), loss
+    return f"built {wrong[0]}" if wrong else "right", loss
 
 
 def broadcast_table(column: Tensor, flat: Tensor) -> Any:

@@ -26,7 +26,7 @@ from torchclinic.errors import InputError, Unavailable
 
 DRIVER = Path(__file__).resolve().with_name("ray_driver.py")
 NEEDED = ("ray", "pandas", "pyarrow", "fsspec")  # the last three come with the `tune` extra
-SECONDS = 300
+SECONDS = 600
 GO_ON = "No mark depends on this section, so you can go on to the next."
 NO_RAY = (
     'Ray Tune is not installed. To run this section, install it with `pip install "ray[tune]"` '
