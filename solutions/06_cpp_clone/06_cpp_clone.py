@@ -182,11 +182,11 @@ sharing(seen)
 #
 # *(5 points, about 8 minutes)*
 #
-# Repair `independent_copy(model)`. The Sequential that it returns:
+# Repair `independent_copy(model)`. It returns a Sequential.
 #
-# - gives the same outputs as the model;
-# - shares no parameter or buffer with it;
-# - and the model is left unchanged.
+# - The copy gives the same outputs as the model.
+# - It shares no parameter or buffer with the model.
+# - The model is left unchanged.
 #
 # The model may hold any layers that can be cloned, with or without names, in `float` or `double`,
 # and may be in training or in eval mode.
@@ -349,7 +349,7 @@ def _(answer):
 # %% [markdown]
 # ### How `clone()` works
 #
-# Python's `deepcopy` can copy any object, because it can look up its attributes while the program
+# Python's `deepcopy` copies almost any object, by looking up its attributes while the program
 # runs. C++ cannot, so a module has to help. One that derives from `torch::nn::Module` alone throws
 # when you clone it. One that derives from `torch::nn::Cloneable<ItsOwnClass>` gets a `clone()` that
 # does three things:
@@ -373,6 +373,9 @@ def _(answer):
 #   unchanged. A clone can be cloned in turn.
 # - Otherwise it is the same net: the same class name, constructor arguments, registered names,
 #   shapes, starting values and `forward`.
+#
+# A C++ class declares its members, as the last lines of this one do. To keep a number, declare
+# `int64_t size;` there; `this->size = size;` is then Python's `self.size = size`.
 
 # %% answer="cloneable_net" magic="cpp cloneable_net"
 # // BEGIN SOLUTION
@@ -580,8 +583,8 @@ assert "left an OpenMP parallel region" in outside.failure and "Caught" not in o
 # overwrites the parameters and buffers of `copy`, and returns a score. The `const` does not stop
 # it, since that does not reach through to the tensors.
 #
-# - Run each trial from 0 to `count - 1` once, and return the scores in that order. `count` may be
-#   0.
+# - Run each trial from 0 to `count - 1` once, and return the scores in that order. There may
+#   be no trials at all.
 # - Deal the trials out to a team of two OpenMP threads, so that two can run at the same time.
 # - Each trial starts from the model's parameters and buffers, in a copy that no other running
 #   trial can reach. The model is unchanged.
