@@ -75,7 +75,10 @@ def _be_kernel(grader: socket.socket, request: Request, user: int | None) -> Non
         grader.set_inheritable(False)
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
-        os.execvp(request.command[0], request.command)
+        try:
+            os.execvp(request.command[0], request.command)
+        except OSError as error:
+            raise OSError(f"{request.command[0]}: {error.strerror}") from error
 
 
 def _wait(grader: socket.socket, child: int) -> None:

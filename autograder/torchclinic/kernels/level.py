@@ -34,7 +34,7 @@ known: dict[str, SandboxLevel] = {}  # by the value of CLINIC_SANDBOX
 
 def sandbox_level() -> SandboxLevel:
     """The strongest level that this machine and CLINIC_SANDBOX allow."""
-    setting = choice("CLINIC_SANDBOX", OFF, "on", LANDLOCK)
+    setting = choice("CLINIC_SANDBOX", "on", LANDLOCK, OFF)
     with _lock:
         if setting not in known:
             known[setting] = _strongest(setting)

@@ -39,8 +39,10 @@ def prepare(job: Job, level: SandboxLevel, scratch: Scratch, connection_file: st
     folders.append(str(cpp if job.trusted else cpp / "shared"))
 
     limits, gpus = job.limits, gpu_nodes()
-    view = shown(limits.private_folders, command[0], folders) if level.confines else View([], {})
-    writable = [path for path in view.paths if job.trusted and path == os.path.realpath(cpp)]
+    # The rest of the C++ cache holds what `clinic verify` built from the solutions.
+    private = [*limits.private_folders, *([] if job.trusted else [str(cpp)])]
+    view = shown(private, command[0], folders) if level.confines else View([], {})
+    writable = [os.path.realpath(cpp)] if job.trusted else []
     ordinary = choice("CLINIC_KERNELS", "forked", "ordinary") == "ordinary"
     disk = max(limits.disk_megabytes, _TRUSTED_FILE_MEGABYTES if job.trusted else 0)
     return Request(

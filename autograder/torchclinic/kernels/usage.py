@@ -10,6 +10,7 @@ import psutil
 
 _LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
 _MEMORY = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap):\s+(\d+)", re.MULTILINE)
+_SHARES = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+)", re.MULTILINE)
 _THREADS = re.compile(rb"^Threads:\s+(\d+)", re.MULTILINE)
 
 
@@ -46,3 +47,15 @@ def usage_of(pids: list[int]) -> Usage:
                 memory += process.memory_info().rss
                 threads += process.num_threads()
     return Usage(memory, threads)
+
+
+def shared_out(pids: list[int]) -> int:
+    """Memory again, but slowly, and with a page that forked workers share counted only once."""
+    total = largest = 0
+    for pid in pids:
+        shares, alone = [], usage_of([pid]).memory_bytes
+        with suppress(OSError):
+            shares = _SHARES.findall(Path(f"/proc/{pid}/smaps_rollup").read_bytes())
+        total += 1024 * sum(map(int, shares)) or alone
+        largest = max(largest, alone)  # what it shares with the fork server is no discount
+    return max(total, largest)

@@ -8,7 +8,7 @@ from typing import Any
 
 from torchclinic.kernels.job import Limits
 from torchclinic.kernels.launch import Kernel
-from torchclinic.kernels.usage import usage_of
+from torchclinic.kernels.usage import shared_out, usage_of
 
 POLL_SECONDS = 0.1
 MEGABYTE = 2**20
@@ -74,10 +74,11 @@ class Watch:
 
     def _check_usage(self) -> None:
         process, limits = self._kernel.process, self._limits
-        usage = usage_of(process.pids())
+        usage = usage_of(pids := process.pids())
         if usage.threads > limits.processes:
             raise Stopped(f"started more than {limits.processes} processes and threads")
-        if usage.memory_bytes > limits.memory_megabytes * MEGABYTE:
+        memory = limits.memory_megabytes * MEGABYTE
+        if usage.memory_bytes > memory and shared_out(pids) > memory:
             raise Stopped(f"used more than {limits.memory_megabytes} MB of memory")
         if time.monotonic() < self._next_count:
             return

@@ -6,6 +6,7 @@ import struct
 from contextlib import suppress
 from pathlib import Path
 
+import torchclinic
 from torchclinic.kernels.request import FULL, LANDLOCK, Request
 from torchclinic.kernels.sandbox import landlock, linux, namespaces
 from torchclinic.kernels.scratch import Scratch
@@ -101,6 +102,7 @@ def _rights(request: Request, scratch: Scratch) -> dict[str, int]:
     if request.level == FULL:
         return rights | dict.fromkeys(namespaces.TEMPORARY, landlock.WRITE) | {"/": landlock.LIST}
     rights |= dict.fromkeys(_HARDWARE, landlock.READ)
+    rights.setdefault(str(Path(torchclinic.__path__[0]).parent), landlock.LIST)  # to import it
     return rights | {"/dev/shm": landlock.WRITE_UNLISTED}  # DataLoader's workers need it
 
 
