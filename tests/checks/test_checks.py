@@ -170,3 +170,10 @@ def test_a_demonstration_must_raise_the_error_that_it_names(capsys):
         pass
     with pytest.raises(ValueError), clinic.raises(ValueError, match="something else"):
         int("x")
+
+
+def test_terminal_styles_are_taken_out_of_messages(check, capsys):
+    assert check(r"def f(): raise ValueError('\x1b[1mbold\x1b[0m')").trace.endswith(": bold")
+    with clinic.raises(ValueError):
+        raise ValueError("\x1b[1mbold\x1b[0m")
+    assert "\x1b" not in capsys.readouterr().out

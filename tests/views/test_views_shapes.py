@@ -63,7 +63,7 @@ def test_dicts_keywords_caught_errors_and_a_failure_outside_any_layer():
         "No break: {x: (2, 3)} goes in, and (8,) comes out"
     )
     flow = trace(Reshaping(), batch, model=7)
-    assert flow.finding == "The code of Reshaping breaks after layer layers[0]"
+    assert flow.finding == "Reshaping breaks in its own code, after layer layers[0]"
     assert flow.failure.line == 'return self.layers[0](batch["x"]).view(model)'
 
 

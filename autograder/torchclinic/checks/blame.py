@@ -11,6 +11,7 @@ MAX_MESSAGE = 700
 
 # DataParallel and DataLoader raise a worker's exception again, with its traceback as text.
 _RERAISED = re.compile(r"(Caught \w+ [^\n]*)\nOriginal Traceback.*?\n(?=\S)(.*)", re.DOTALL)
+_TERMINAL_STYLE = re.compile(r"\x1b\[[0-9;]*m")  # torch sets some of its messages in bold
 _TEXT_FRAME = re.compile(r'^  File "(.+)", line (\d+), in (.+)$', re.MULTILINE)
 
 
@@ -20,7 +21,7 @@ def student_lines(error: BaseException, ours: Collection[str]) -> list[str]:
         (frame.f_code.co_filename, number, frame.f_code.co_name)
         for frame, number in traceback.walk_tb(error.__traceback__)
     ]
-    text = _text(error)
+    text = message_of(error)
     if _RERAISED.match(text):
         frames += [(file, int(number), name) for file, number, name in _TEXT_FRAME.findall(text)]
     return [
@@ -32,8 +33,8 @@ def student_lines(error: BaseException, ours: Collection[str]) -> list[str]:
 
 def describe(error: BaseException) -> str:
     """The exception's type and message, on one line, without any traceback inside it."""
-    text = f"{type(error).__name__}: {_text(error)}".removesuffix(": ")
-    if reraised := _RERAISED.match(_text(error)):
+    text = f"{type(error).__name__}: {message_of(error)}".removesuffix(": ")
+    if reraised := _RERAISED.match(message_of(error)):
         text = f"{reraised[2].strip()} ({reraised[1].rstrip('.')})"
     text = " ".join(text.split())
     return text if len(text) <= MAX_MESSAGE else text[:MAX_MESSAGE] + " ..."
@@ -42,7 +43,7 @@ def describe(error: BaseException) -> str:
 def is_bad_signature(error: BaseException, answers: Collection[object]) -> bool:
     """True if a call failed at the door of the student's function, and so left no frame in it."""
     names = {getattr(answer, "__name__", None) for answer in answers}
-    called = re.match(r"(\w+)[\w.]*\(\) (takes|missing|got) ", _text(error))
+    called = re.match(r"(\w+)[\w.]*\(\) (takes|missing|got) ", message_of(error))
     return isinstance(error, TypeError) and called is not None and called[1] in names
 
 
@@ -52,8 +53,8 @@ def _is_cell(filename: str) -> bool:
     return Path(filename).parent.name.startswith("ipykernel_")
 
 
-def _text(error: BaseException) -> str:
+def message_of(error: BaseException) -> str:
     # KeyError quotes its message, which would hide the line ends of a traceback in it.
     if len(error.args) == 1 and str(error.args[0]).startswith("Caught "):
         return str(error.args[0])
-    return str(error)
+    return _TERMINAL_STYLE.sub("", str(error))

@@ -44,7 +44,7 @@ def raises(
 def _as_torch_wrote_it(error: BaseException) -> str:
     if "Original Traceback" in str(error):
         return "\n".join([*blame.student_lines(error, ours=())[-1:], blame.describe(error)])
-    lines = f"{type(error).__name__}: {error}".expandtabs(4).rstrip().splitlines()
+    lines = f"{type(error).__name__}: {blame.message_of(error)}".expandtabs(4).rstrip().splitlines()
     kept = [
         line if len(line) <= MAX_LINE_LENGTH else shorten(line, MAX_LINE_LENGTH)
         for line in lines[:MAX_LINES]

@@ -34,6 +34,9 @@ for _panel, _commands in _PANELS.items():
 
 
 def main() -> None:
+    # jsonschema loads this optional IRI grammar if it can, which doubles our start-up. No notebook
+    # schema uses it.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     try:
         app(prog_name="clinic")
     except ClinicError as error:

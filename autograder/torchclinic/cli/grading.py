@@ -20,8 +20,10 @@ from torchclinic.cli.common import (
     open_course,
     say,
 )
+from torchclinic.errors import InputError
 
 if TYPE_CHECKING:
+    from torchclinic.course.folder import Course
     from torchclinic.grading.loose import Scored
     from torchclinic.records.marks import Row
 
@@ -67,6 +69,7 @@ def grade(
     if not work:
         say(f"There is no work under {opened.directory.submitted_directory}/ to grade.")
         return
+    _settle_sandbox(opened, require_sandbox, local=scheduler is None)
     with _progress_bar() as advanced:
         progress = Progress(lambda: complain("Waiting for another grader to finish ..."), advanced)
         graded = grade_work(opened, work, Options(jobs, nbval, scheduler), force, progress)
@@ -88,7 +91,6 @@ def score(
 ) -> None:
     """Mark loose notebooks with the hidden tests. Needs no gradebook and changes nothing."""
     from torchclinic.course.lesson_source import LessonSource
-    from torchclinic.errors import InputError
     from torchclinic.grading.batch import Options
     from torchclinic.grading.loose import score_files
 
@@ -96,6 +98,7 @@ def score(
     if absent := [path for path in notebooks if not path.is_file()]:
         raise InputError(f"There is no file {absent[0]}.")
     sources = {name: LessonSource(opened, name) for name in opened.lessons()}
+    _settle_sandbox(opened, require_sandbox)
     assignments = [source.assignment for source in sources.values()]
     doubtful = False
     for scored in score_files(
@@ -104,6 +107,20 @@ def score(
         say(json.dumps(_as_json(scored)) if as_json else _as_text(scored))
         doubtful |= scored.graded.status != "graded"
     finish(doubtful)
+
+
+def _settle_sandbox(course: "Course", required: bool, local: bool = True) -> None:
+    """Say how submissions will be confined. A cluster's workers each find that out themselves."""
+    from torchclinic.kernels import sandbox_level
+
+    if required:
+        course.config.TorchClinic.require_sandbox = True
+    required = course.limits().require_sandbox
+    if local:
+        level = sandbox_level()
+        if required and not level.is_full:
+            raise InputError(f"The full sandbox is required. {level.description}")
+        complain(f"Sandbox: {level.name}. {level.description}")
 
 
 def _as_json(scored: "Scored") -> dict[str, object]:

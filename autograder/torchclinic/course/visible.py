@@ -51,6 +51,8 @@ def _support(folder: Path) -> Files:
 
 def _visible_only(name: str, notebook: NotebookNode, support: Files) -> Assignment:
     notebook = copy.deepcopy(notebook)
+    if not isinstance(notebook.metadata.get("torchclinic"), dict):
+        notebook.metadata.pop("torchclinic", None)
     for cell in notebook.cells:
         if role_of(cell) is Role.TEST and "_hidden_" in grade_id(cell):
             del cell.metadata["nbgrader"]

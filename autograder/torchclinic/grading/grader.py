@@ -17,6 +17,7 @@ from torchclinic.grading.task import Assignment, Graded, Mark, Status, Task
 from torchclinic.grading.template import Role, Template, grade_id, points_of
 from torchclinic.kernels.cpp_cache import warm_cpp_cache
 from torchclinic.kernels.direct import run_directly
+from torchclinic.kernels.job import CellRun, Job
 from torchclinic.kernels.under_nbval import run_under_nbval
 
 
@@ -41,7 +42,7 @@ def _grade(task: Task) -> Graded:
     beside = _files_beside(task, selection, notes)
     run = run_under_nbval if task.nbval else run_directly
 
-    def runner(job):  # type: ignore
+    def runner(job: Job) -> list[CellRun]:
         return run(replace(job, trusted=False))
 
     files, marks = dict(beside), list[Mark]()

@@ -47,7 +47,12 @@ def role_of(cell: NotebookNode) -> Role:
 def points_of(cell: NotebookNode) -> float | None:
     """None for a cell that carries no mark."""
     metadata = nbgrader_metadata(cell)
-    return float(metadata["points"]) if metadata.get("grade") or metadata.get("task") else None
+    if not (metadata.get("grade") or metadata.get("task")):
+        return None
+    try:
+        return float(metadata["points"])
+    except (KeyError, TypeError, ValueError):  # `clinic check` reads a student's own metadata
+        return 0.0
 
 
 def is_set_up(cell: NotebookNode) -> bool:

@@ -67,7 +67,7 @@ class Flow:
         if self.failure.clash:
             return "{} has weights {}, but its input is {}".format(who, *self.failure.clash)
         if step.calls_others:
-            return f"The code of {name} breaks after layer {shorten(self.steps[-2].name, 50)}"
+            return f"{who} breaks in its own code, after layer {shorten(self.steps[-2].name, 50)}"
         return f"{who} fails when given {step.given}"
 
     @property
