@@ -14,7 +14,8 @@ AWKWARD = {
     "!echo shell": "shell",
     "%%bash\necho script": "script",
     "import asyncio; await asyncio.sleep(0, 'awaited')": "'awaited'",
-    "try: asyncio.run(job := asyncio.sleep(0))\nexcept RuntimeError: job.close(); print('no')": "no",
+    "try: asyncio.run(job := asyncio.sleep(0))\n"
+    "except RuntimeError: job.close(); print('no')": "no",
     "import os; _ = os.write(sys.stdout.fileno(), b''); sys.stdout.fileno() > 2": "True",
     "_ = os.system('echo descriptor')" + SETTLE: "descriptor",
     "import multiprocessing as mp\n"
@@ -67,6 +68,16 @@ def test_kernels_share_no_random_numbers(run):
     draws = ["import random; random.random()", "import numpy; numpy.random.rand()"]
     draws.append("import torch; torch.rand(1, dtype=float).item()")
     assert len({*map(float, run(*draws) + run(*draws))}) == 6
+
+
+def test_kernels_share_no_open_file(run):
+    cell = """
+import os, torch
+files = [int(n) for n in os.listdir("/proc/self/fd") if os.path.isfile(f"/proc/self/fd/{n}")]
+print(len(files) > 0, 12345 in [os.lseek(n, 0, os.SEEK_CUR) for n in files])
+for n in files: os.lseek(n, 12345, os.SEEK_SET)
+"""
+    assert run(cell) == run(cell) == ["True False"]
 
 
 def test_a_file_named_like_a_warm_library_is_imported_as_usual(run):

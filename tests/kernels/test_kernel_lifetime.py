@@ -51,7 +51,7 @@ def test_limits_stop_the_cell_that_breaks_them(run, sandbox):
         "import subprocess; kept = [subprocess.Popen(['sleep', '60']) for _ in range(45)]": (
             "started more than 40 processes and threads"
         ),
-        "for n in range(3): open(f'{n}', 'wb').write(b'x' * 2**20)": "wrote more than 2 MB of files",
+        "for n in 'abc': open(n, 'wb').write(b'x' * 2**20)": "wrote more than 2 MB of files",
     }
     for cell in cells:
         given, shown = run(
@@ -107,7 +107,8 @@ def test_everything_ends_when_the_grader_is_killed(sandbox, tmp_path):
     grader = f"""
 from torchclinic.kernels.direct import run_directly
 from torchclinic.kernels.job import Code, Job, Limits
-run_directly(Job([Code({detach(name)!r}, 300), Code("import time; time.sleep(300)", 300)], {{}}, Limits()))
+cells = [Code({detach(name)!r}, 300), Code("import time; time.sleep(300)", 300)]
+run_directly(Job(cells, {{}}, Limits()))
 """
     with subprocess.Popen([sys.executable, "-c", grader]) as process:
         try:

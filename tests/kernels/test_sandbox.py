@@ -14,7 +14,7 @@ import pytest
 
 import torchclinic
 from torchclinic.errors import Unavailable
-from torchclinic.kernels import level, sandbox_level
+from torchclinic.kernels import level, preparing, sandbox_level
 from torchclinic.kernels.sandbox import landlock
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
@@ -130,11 +130,11 @@ def as_nobody(home, command):
         import os, subprocess, sys
         kept = {{path: os.open(path, os.O_PATH) for path in {list(map(str, closed))}}}
         for folder in {list(map(str, set(closed.values())))}:
-            subprocess.run(["mount", "-n", "-t", "tmpfs", "-o", "mode=755", "open", folder], check=True)
+            subprocess.run(["mount", "-nt", "tmpfs", "-o", "mode=755", "open", folder], check=True)
         os.umask(0o022)
         for path, descriptor in kept.items():
             os.makedirs(path)
-            bind = ["mount", "-n", "--no-canonicalize", "--bind", f"/proc/self/fd/{{descriptor}}", path]
+            bind = ["mount", "-nc", "--bind", f"/proc/self/fd/{{descriptor}}", path]
             subprocess.run(bind, check=True, pass_fds=[descriptor])
         os.setgroups([]); os.setgid({NOBODY}); os.setuid({NOBODY})
         os.execv(sys.argv[1], sys.argv[1:])
@@ -211,6 +211,33 @@ def test_landlock_alone_refuses_the_ports_of_services(run, monkeypatch):
         listener.listen()
         (shown,) = run(f"import socket; socket.create_connection({listener.getsockname()})")
     assert shown.startswith("PermissionError")
+
+
+@pytest.mark.parametrize("name", ["full", "landlock"])
+def test_a_gpu_gets_an_ordinary_kernel_and_its_device_files(run, tmp_path, monkeypatch, name):
+    """A plain file stands in for the device, so this says nothing of CUDA itself."""
+    require(name, monkeypatch)
+    (node := tmp_path / "nvidia0").write_text("device")
+    monkeypatch.setattr(preparing, "gpu_nodes", lambda: [str(node)])
+    cells = {
+        f"print(open({str(node)!r}).read())": "device",
+        "import sys; 'torchclinic.kernels.keeper' in sys.modules": "False",
+        "open('/proc/thread-self/comm', 'w').close()": "",
+    }
+    if name == "full":
+        cells["import os; os.statvfs('/proc/sys').f_flag & os.ST_RDONLY"] = "1"
+    assert run(*cells) == list(cells.values())
+
+
+def test_a_host_that_forbids_namespaces_gets_landlock(monkeypatch):
+    require("landlock", monkeypatch)
+    require("full", monkeypatch)
+    script = "from torchclinic.kernels import sandbox_level; print(sandbox_level())"
+    # The setting belongs to the new user namespace, and ends with it.
+    forbid = 'echo 0 > /proc/sys/user/max_user_namespaces; exec setpriv --bounding-set=-all "$@"'
+    command = ["unshare", "--map-root-user", "sh", "-c", forbid, "sh", sys.executable, "-c", script]
+    said = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert "name='landlock'" in said and "allow unprivileged user namespaces" in said
 
 
 def test_a_weaker_sandbox_is_named_and_can_be_refused(run, monkeypatch):

@@ -21,7 +21,7 @@ _CHANNELS = ("shell", "iopub", "stdin", "control", "hb")
 
 
 class _QuickSession(Session):
-    """Reads neither dates, which cost more than all the rest, nor signatures: cells have the key."""
+    """Skips dates, which cost more than all the rest, and signatures: cells have the key."""
 
     def deserialize(self, msg_list: Any, content: bool = True, copy: bool = True) -> dict[str, Any]:
         header, parent, metadata, body = (self.unpack(part) for part in msg_list[1:5])

@@ -22,11 +22,12 @@ def is_like_a_new_process() -> bool:
 
 def run_kernel(command: list[str]) -> None:
     """`command` is `python -m ipykernel_launcher ...`."""
-    import ipykernel_launcher
+    import ipykernel_launcher  # type: ignore[import-untyped]
     from ipykernel.kernelapp import IPKernelApp
 
     sys.argv = [ipykernel_launcher.__file__, *command[3:]]
     tempfile.tempdir = None
+    _reopen_files()
     os.environ["CUDA_VISIBLE_DEVICES"] = ""  # what the server's torch has already found
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed()
@@ -40,6 +41,17 @@ def run_kernel(command: list[str]) -> None:
     for handler in handlers:
         handler.setStream(sys.stderr)
     app.start()
+
+
+def _reopen_files() -> None:
+    """Kernels would otherwise share their position in each font that the server has open."""
+    for link in list(Path("/proc/self/fd").iterdir()):
+        with suppress(OSError):
+            if link.is_file():
+                descriptor, own = int(link.name), os.open(link.readlink(), os.O_RDONLY)
+                os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
+                os.dup2(own, descriptor, inheritable=False)
+                os.close(own)
 
 
 def _handlers_on_stderr() -> list[logging.StreamHandler]:

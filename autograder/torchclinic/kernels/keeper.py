@@ -61,7 +61,9 @@ def _be_init(grader: socket.socket, request: Request, user: int | None) -> None:
 
 def _be_kernel(grader: socket.socket, request: Request, user: int | None) -> None:
     os.setsid()
-    os.dup2(nothing := os.open(os.devnull, os.O_RDONLY), LIFELINE)
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for standard in (0, 1, 2):
+        os.dup2(nothing, standard)
     os.close(nothing)
     confine.confine(request, user)
     linux.prctl(linux.SET_PDEATHSIG, signal.SIGKILL)
@@ -91,7 +93,7 @@ def _wait(grader: socket.socket, child: int) -> None:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == child:
                     _tell(grader, status=os.waitstatus_to_exitcode(ended[1]))
-        if select.select([grader, LIFELINE, woken], [], [])[0] != [woken]:
+        if select.select([grader.fileno(), LIFELINE, woken], [], [])[0] != [woken]:
             return
         os.read(woken, 4096)
 

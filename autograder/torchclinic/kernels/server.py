@@ -15,7 +15,7 @@ from torchclinic.kernels import keeper, warming
 
 def serve(requests: socket.socket) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    while keeper.LIFELINE not in select.select([requests, keeper.LIFELINE], [], [])[0]:
+    while keeper.LIFELINE not in select.select([requests.fileno(), keeper.LIFELINE], [], [])[0]:
         topics, descriptors, _, _ = socket.recv_fds(requests, 1024, 1)
         if not descriptors:
             return

@@ -58,6 +58,7 @@ def _kernel() -> None:
 
     _import("ipykernel.kernelapp", "ipykernel.debugger", "torchclinic.checks.guard")
     _import("IPython.extensions.storemagic", "IPython.core.completerlib", "faulthandler")
+    _import("IPython.core.debugger", "IPython.core.oinspect", "tornado.platform.asyncio")
     _import("stack_data", "pygments.formatters.terminal256", "pygments.lexers.python")
     _import_all("IPython.core.magics")
     TransformerManager().transform_cell("%time x = 1\n!true")

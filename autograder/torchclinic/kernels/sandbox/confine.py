@@ -98,6 +98,8 @@ def _rights(request: Request, scratch: Scratch) -> dict[str, int]:
     readable = [*request.readable, *_ACCOUNTS, "/proc", *(["/sys"] if request.gpu_nodes else [])]
     writable = [*map(str, (*scratch.own, scratch.sockets)), *request.writable]
     writable += [*namespaces.DEVICES, *request.gpu_nodes, "/dev/ptmx", "/dev/pts"]
+    if request.gpu_nodes:
+        writable.append("/proc" if request.level == FULL else "/proc/self")
     rights = dict.fromkeys(readable, landlock.READ) | dict.fromkeys(writable, landlock.WRITE)
     if request.level == FULL:
         return rights | dict.fromkeys(namespaces.TEMPORARY, landlock.WRITE) | {"/": landlock.LIST}

@@ -62,22 +62,20 @@ def build(request: Request, user: int | None) -> None:
         _inside(root, folder).chmod(0o1777)
     for own in scratch.own:
         shutil.copytree(own, _inside(root, own), symlinks=True, copy_function=shutil.copyfile)
-    for path in request.readable:
+    for path in (*request.readable, *DEVICES, *request.gpu_nodes):
         _bind(root, path)
     if request.gpu_nodes:
         _bind(root, "/sys")
-    _make_read_only(root)
-    for path in (*DEVICES, *request.gpu_nodes, *request.writable, str(scratch.sockets)):
+    _make_read_only(root)  # a device can still be written to, but not given other permissions
+    for path in (*request.writable, str(scratch.sockets)):
         _bind(root, path)
     for link, target in (request.links | _DEVICE_LINKS).items():
         _inside(root, link).parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError):
             _inside(root, link).symlink_to(target)
     _describe_machine(root, scratch, user)
-    for folder in ("proc", "dev/pts"):
-        (root / folder).mkdir()
-    # Root could change the host's settings through a /proc that can be written.
-    _mount("proc", root / "proc", "proc", _READ_ONLY | _NO_SUID | _NO_DEVICES | _NO_EXEC)
+    _mount_proc(root / "proc", writable=bool(request.gpu_nodes))
+    (root / "dev/pts").mkdir()
     _mount("devpts", root / "dev/pts", "devpts", _NO_SUID, "newinstance,ptmxmode=666,max=64")
 
     os.chdir(root)
@@ -111,14 +109,26 @@ def _bind(root: Path, path: str) -> None:
     _mount(path, target, None, _BIND | _RECURSIVE)
 
 
+def _mount_proc(proc: Path, writable: bool) -> None:
+    """CUDA names its threads through /proc. The host's settings there are never writable."""
+    proc.mkdir()
+    flags = _NO_SUID | _NO_DEVICES | _NO_EXEC
+    _mount("proc", proc, "proc", flags if writable else flags | _READ_ONLY)
+    if writable:
+        for entry in proc.iterdir():
+            if not entry.name.isdecimal() and not entry.is_symlink():
+                _mount(str(entry), entry, None, _BIND)
+        _make_read_only(proc)
+
+
 def _make_read_only(root: Path) -> None:
     """Every mount below `root`: a recursive bind brings others along, each with its own flags."""
     for line in Path("/proc/self/mountinfo").read_bytes().splitlines():
         escaped = line.split(b" ")[4]
         point = os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda m: bytes([int(m[1], 8)]), escaped))
         if point.startswith(f"{root}/") and os.path.exists(point):
-            kept = os.statvfs(point).f_flag & _NO_EXEC  # a user may add flags, but not clear one
-            _mount(None, point, None, _REMOUNT | _BIND | _READ_ONLY | _NO_SUID | _NO_DEVICES | kept)
+            kept = os.statvfs(point).f_flag & (_NO_EXEC | _NO_DEVICES)  # a user may not clear one
+            _mount(None, point, None, _REMOUNT | _BIND | _READ_ONLY | _NO_SUID | kept)
 
 
 def _describe_machine(root: Path, scratch: Scratch, user: int | None) -> None:
