@@ -179,7 +179,7 @@ def _(pick_device):
 
 
 # %% test="pick_device_hidden_missing" points=2
-@lesson.test("pick_device", "A GPU that does not exist is never picked")
+@lesson.test("pick_device", "A missing GPU gives way to the first one, or to the CPU")
 def _(pick_device):
     from support.pick_device import expect
 
@@ -748,6 +748,8 @@ def _(WithLoss, parallel_loss):
         for rows, unlabelled in ((9, [1, 2, 7]), (8, [6, 7]), (6, [0, 1, 2, 3, 5])):
             where = f"With {rows} rows on three GPUs"
             compare(WithLoss, parallel_loss, where, rows, unlabelled=unlabelled)
+        where = "With 7 rows on three GPUs, one of them predicted perfectly"
+        compare(WithLoss, parallel_loss, where, 7, unlabelled=[3], perfect_row=True)
         where = "Without DataParallel"
         compare(WithLoss, parallel_loss, where, 6, unlabelled=[1, 4], parallel=False)
 
@@ -804,7 +806,8 @@ for count in (1, 2):
 #   zeros; some parameters may be frozen or unused.
 #
 # Treat differences of up to `1e-4` as rounding: the real faults are far larger. The model may be in
-# the middle of training, so leave its mode, its weights and its `.grad`s as you found them.
+# the middle of training, so leave its weights, its `.grad`s and the mode of each of its layers as
+# you found them.
 
 
 # %% answer="catch_device_bug"
@@ -903,6 +906,9 @@ def _(is_parallel_safe):
 
     leaves_alone(is_parallel_safe, in_training(with_norm()), "a model in the middle of training")
     leaves_alone(is_parallel_safe, with_norm().eval(), "a model in evaluation mode")
+    tuning = with_norm()
+    tuning.norm.eval()
+    leaves_alone(is_parallel_safe, tuning, "a model that trains with its batch norm in `eval()`")
     broken = Specimen(lambda m, x: plain(m, x.to("cuda:0")))
     leaves_alone(is_parallel_safe, in_training(broken), "a model that fails in replica 1")
 
@@ -1024,7 +1030,7 @@ assert [report["rows_seen"] for report in reports] == [40, 40, 80]
 # | Earlier layers get no gradient | The input was copied into a new tensor | Use it as it is |
 # | `StopIteration` in replica 0 | `parameters()` is empty | Ask the input, or a named weight |
 # | Replica 1 uses weights on `cuda:0` | A stored bound method | Look it up in `forward` |
-# | A count stays at 0, or runs slow | It was written to a replica | Count outside `forward` |
+# | A count stays at 0, or falls short | It was written to a replica | Count outside `forward` |
 # | The loss depends on the number of GPUs | A mean of means | Gather totals; divide once |
 #
 # In PyTorch's documentation:

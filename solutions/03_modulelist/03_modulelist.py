@@ -704,9 +704,9 @@ with clinic.raises(RuntimeError, match="second time"):
 # below should learn which to pull. It runs without an error and learns nothing. It has three
 # faults, and the first hides the other two.
 #
-# `policy` is a module, and `policy()` returns one logit for each arm. `pull(arm)` takes an int and
-# returns the reward as a float. Everything is on the CPU, and nothing need be returned. Repair
-# `reinforce` so that it makes `updates` updates, and in each of them:
+# `policy` is a newly built module, and `policy()` returns one logit for each arm. `pull(arm)` takes
+# an int and returns the reward as a float. Everything is on the CPU, and nothing need be returned.
+# Repair `reinforce` so that it makes `updates` updates, and in each of them:
 #
 # - draws `batch_size` arms at random from the current policy, and pulls each of them once;
 # - takes as its loss the sum of `-log_prob * reward` over those pulls, with the rewards just as
@@ -970,8 +970,9 @@ def _(find_unregistered):
 
 # %% [markdown]
 # That function is worth keeping. One line in a project's tests,
-# `assert not find_unregistered(model, x)`, would have caught the bugs of exercises 1 and 2 before
-# any training. It watches modules, so a stray tensor or a repeated block still needs your eye.
+# `assert not find_unregistered(model, x)`, would have caught the bug of exercise 1 before any
+# training. Let it pass a task's name on to the model, and it catches exercise 2's as well. It
+# watches modules, so a stray tensor or a repeated block still needs your eye.
 #
 # ## Explain it
 #

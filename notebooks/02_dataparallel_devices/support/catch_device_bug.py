@@ -93,7 +93,7 @@ def leaves_alone(test: Test, model: nn.Module, what: str) -> None:
 
     def state() -> dict[str, object]:
         return {
-            "training mode": [module.training for module in model.modules()],
+            "layers' modes": [module.training for module in model.modules()],
             "weights or buffers": [(t.device, t.tolist()) for t in model.state_dict().values()],
             "`requires_grad` flags": [p.requires_grad for p in model.parameters()],
             "gradients": [None if p.grad is None else p.grad.tolist() for p in model.parameters()],

@@ -38,11 +38,14 @@ def compare(
     rows: int,
     *,
     unlabelled: Sequence[int] = (),
+    perfect_row: bool = False,
     parallel: bool = True,
     on: torch.device | str = "cuda:0",
 ) -> None:
     """Compare the loss and its gradients with `cross_entropy` on the whole batch, on the CPU."""
     reference = nn.Linear(6, CLASSES)
+    if perfect_row:  # so sure of one class that the first row's loss rounds to 0
+        reference.bias.detach()[0] += 40
     classifier = copy.deepcopy(reference)
     x = 4 * torch.randn(rows, 6)
     logits = reference(x)
@@ -102,6 +105,7 @@ def _wrong_value(
             return NotAttempted(saw, f"{shares} {why}", picture(run))
         return Wrong("mean_of_means", saw, f"{shares} {why}", picture(run))
     by_rows = "Rows with no label have been counted too. Which rows does one device average over?"
+    above_zero = cross_entropy(logits, targets, reduction="none").count_nonzero()
     for diagnosis, value, why in (
         ("not_divided", wanted * sum(labelled), "Your loss is the total over all the rows."),
         ("sum_of_means", means.sum(), "Your loss is the replicas' means added up."),
@@ -112,6 +116,12 @@ def _wrong_value(
         ),
         ("counts_unlabelled", wanted * sum(labelled) / len(targets), by_rows),
         ("counts_unlabelled", means @ torch.tensor(sizes).float() / len(targets), by_rows),
+        (
+            "skips_perfect_rows",
+            wanted * sum(labelled) / above_zero,
+            "A row with a label can have a loss of exactly 0, and it still counts. What else "
+            "tells you which rows have labels?",
+        ),
     ):
         if is_close(found, value):
             return Wrong(diagnosis, saw, f"{shares} {why}", picture(run))

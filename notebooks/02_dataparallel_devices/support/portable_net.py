@@ -79,6 +79,13 @@ def compare(
             "The network should still compute `head(tanh(hidden(x)))`.",
             picture(run),
         )
+    if dtype == torch.float64 and not is_close(output, expected, rtol=1e-11, atol=1e-11):
+        error = (output.detach().cpu() - expected).abs().max()
+        raise Wrong(
+            "precision",
+            f"{where}, the output is out by as much as {error:.2g}.",
+            "That is more than this dtype's rounding. Does `x` pass through a narrower dtype?",
+        )
     backward(output, upstream, where)
     same_gradients(model, weights, where)
     if input_gradient and not is_close(x.grad, data.grad):

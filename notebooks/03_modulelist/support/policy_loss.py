@@ -45,7 +45,14 @@ def call(answer: Answer, log_probs: Sequence[Tensor], advantages: Sequence[float
         f"{given}, and `torch.stack` refused them.",
         "Each holds one number, but to `stack` the shapes `()` and `(1,)` are different.",
     )
+    in_place = Wrong(
+        "in_place",
+        "Your function tried to change one of the log-probabilities in place.",
+        "`+=`, `*=` and methods that end in `_` write into the caller's tensor, also through a "
+        "`reshape` of it. Which of your results needs to be a new tensor?",
+    )
     with (
+        diagnose(in_place, RuntimeError, match="leaf Variable .* in-place"),
         diagnose(no_axis, RuntimeError, match="zero-dimensional tensor"),
         diagnose(unequal, RuntimeError, match="stack expects each tensor"),
         diagnose(not_layers(), TypeError, match="is not a Module subclass"),

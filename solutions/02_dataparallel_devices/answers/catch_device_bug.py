@@ -210,3 +210,21 @@ def is_parallel_safe(model, x):
         return all(torch.allclose(a, b, atol=1e-4) for a, b in zip(*results, strict=True))
     except Exception:
         return False
+
+
+# %% wrong="restores_one_mode" diagnosis="changes_model" fitted=true
+def is_parallel_safe(model, x):
+    was_training = model.training
+    trained = [p for p in model.parameters() if p.requires_grad]
+
+    def run(candidate):
+        output = candidate.eval()(x)
+        return output, torch.autograd.grad(output.sum(), trained, materialize_grads=True)
+
+    try:
+        torch.testing.assert_close(run(model), run(nn.DataParallel(model)), atol=1e-4, rtol=0)
+        return True
+    except Exception:
+        return False
+    finally:
+        model.train(was_training)

@@ -207,3 +207,18 @@ class WithLoss(nn.Module):
 def parallel_loss(model, x, targets):
     means, counts = model(x, targets)
     return (means * counts).sum() / counts.sum()
+
+
+# %% wrong="counts_losses_above_zero" diagnosis="skips_perfect_rows" fitted=true
+class WithLoss(nn.Module):
+    def __init__(self, classifier):
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, x, targets):
+        return F.cross_entropy(self.classifier(x), targets, reduction="none")
+
+
+def parallel_loss(model, x, targets):
+    losses = model(x, targets)
+    return losses.sum() / (losses > 0).sum()

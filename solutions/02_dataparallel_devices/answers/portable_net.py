@@ -154,3 +154,15 @@ class PortableNet(nn.Module):
     def forward(self, x):
         x = x.to("cuda" if x.is_cuda else "cpu")
         return self.head(torch.tanh(self.hidden(x)))
+
+
+# %% wrong="through_float32" diagnosis="precision" fitted=true
+class PortableNet(nn.Module):
+    def __init__(self, n_inputs, n_outputs):
+        super().__init__()
+        self.hidden = nn.Linear(n_inputs, 16)
+        self.head = nn.Linear(16, n_outputs)
+
+    def forward(self, x):
+        x = x.float().to(self.hidden.weight)
+        return self.head(torch.tanh(self.hidden(x)))

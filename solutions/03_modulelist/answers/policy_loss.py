@@ -117,3 +117,10 @@ def policy_loss(log_probs, advantages):
 # %% wrong="skips_zero_advantages" diagnosis="some_cut" fitted=true
 def policy_loss(log_probs, advantages):
     return -sum(p.sum() * a for p, a in zip(log_probs, advantages, strict=True) if a)
+
+
+# %% wrong="multiplies_in_place" diagnosis="in_place"
+def policy_loss(log_probs, advantages):
+    for index, advantage in enumerate(advantages):
+        log_probs[index] *= advantage
+    return -torch.hstack(log_probs).sum()
