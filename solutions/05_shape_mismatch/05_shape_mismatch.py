@@ -134,6 +134,8 @@ for shape in [(4, 16), (2, 2, 16)]:
 # %% [markdown]
 # ## Exercises
 #
+# Your notebook is marked from the top down, so an answer cannot call one that comes after it.
+#
 # ### Exercise 1: Read the error
 #
 # *(5 points, about 5 minutes)*
@@ -721,8 +723,9 @@ series = {"targets": y, "predictions": learnt}
 clinic.views.curves(series, title="The model learnt the mean", xlabel="example", ylabel="value")
 
 # %% [markdown]
-# `nn.MSELoss` broadcasts in the same way. It does print a warning, which is easily lost in the log
-# of a search.
+# `nn.MSELoss` broadcasts in the same way. It does print a warning,
+# `Using a target size … that is different to the input size`, which is easily lost in the log of a
+# search.
 #
 # ### Exercise 6: A loss that cannot broadcast
 #

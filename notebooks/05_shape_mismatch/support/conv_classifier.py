@@ -54,10 +54,10 @@ def examine(
     if head.in_features != maps[0].numel():
         saw = f"In {call}, each image leaves `features` with shape {tuple(maps.shape[1:])}, "
         saw += f"and the head expects {head.in_features} numbers."
-        if head.in_features == STARTER_WIDTH:
+        if head.in_features == STARTER_WIDTH and _ignores_size(factory):
             raise NotAttempted(saw, "That width is right for 28 by 28 images.", figure)
         why = "The head needs one input for each of those numbers. The height and the width "
-        why += "shrink separately, and each layer rounds down."
+        why += "shrink separately, and each layer rounds down. Compare layer by layer."
         raise Wrong("head_width", saw, why, figure)
     if head.out_features != classes:
         raise Wrong("classes", f"The head of {call} has {head.out_features} outputs.")
@@ -74,6 +74,12 @@ def examine(
             "The output has the right shape, but is not the head applied to each image's features."
         )
         raise Wrong("output_values", saw, "Does each row hold one image's numbers, in order?")
+
+
+def _ignores_size(factory: Factory) -> bool:
+    """A wrong formula can give the starter's width too, but not for every size."""
+    head = getattr(factory(1, 64, 64, 10), "head", None)
+    return isinstance(head, nn.Linear) and head.in_features == STARTER_WIDTH
 
 
 def _parts(model: nn.Module, channels: int, call: str) -> tuple[nn.Module, nn.Linear]:

@@ -32,9 +32,11 @@ def examine(
     pairs = list(zip(sizes, losses, strict=True))
     batches = [torch.full((size, 3), loss).to(device()) for size, loss in pairs]
     events: list[object] = []
+    stepped: list[int] = []
 
     def step(batch: Tensor) -> Tensor:
         events.append("step")
+        stepped.append(len(batch))
         return batch.mean() * torch.ones((), device=batch.device, requires_grad=True)
 
     why = "A stream of batches may have no length and no indices. Count as you go."
@@ -48,6 +50,9 @@ def examine(
     if events.count("step") != len(batches):
         saw = f"`step` was called {events.count('step')} times for {len(batches)} batches."
         raise Wrong("step_count", saw, "It trains the model, so each batch gets exactly one call.")
+    if stepped != list(sizes):
+        saw = f"The batches had the sizes {list(sizes)}, and `step` was given the sizes {stepped}."
+        raise Wrong("step_order", saw, "It should get each batch as it is, in the order given.")
 
     wanted = fmean([loss for size, loss in pairs for _ in range(size)])
     if not _near(found, wanted):

@@ -235,3 +235,22 @@ class ConvClassifier(nn.Module):
 
     def forward(self, x):
         return self.head(self.features(x).view(len(x), -1)).squeeze()
+
+
+# %% wrong="forgets_the_plus_one" diagnosis="head_width"
+class ConvClassifier(nn.Module):
+    def __init__(self, channels, height, width, classes):
+        super().__init__()
+        self.features = nn.Sequential(
+            nn.Conv2d(channels, 8, kernel_size=3, padding=1),
+            nn.BatchNorm2d(8),
+            nn.ReLU(),
+            nn.MaxPool2d(2),
+            nn.Conv2d(8, 16, kernel_size=5, stride=2),
+            nn.ReLU(),
+        )
+        rows, columns = ((n // 2 - 5) // 2 for n in (height, width))
+        self.head = nn.Linear(16 * rows * columns, classes)
+
+    def forward(self, x):
+        return self.head(self.features(x).flatten(1))

@@ -142,3 +142,17 @@ def epoch_mean(batches, step, progress):
         progress(len(sizes))
     progress(-1)
     return sum(loss * size for loss, size in zip(losses, sizes, strict=True)) / sum(sizes)
+
+
+# %% wrong="pops_from_the_end" diagnosis="step_order"
+def epoch_mean(batches, step, progress):
+    left, losses, sizes = list(batches), [], []
+    if not left:
+        raise ValueError("no batches")
+    while left:
+        batch = left.pop()
+        losses.append(step(batch).item())
+        sizes.append(len(batch))
+        progress(len(sizes))
+    progress(-1)
+    return sum(loss * size for loss, size in zip(losses, sizes, strict=True)) / sum(sizes)
