@@ -17,9 +17,9 @@
 #
 # Allow about 75 minutes. You need no GPU.
 #
-# Run the cell under each exercise to check your answer; hints fold out of a check that does not
-# pass. Hidden tests try other inputs within the stated contract, and mark each answer on its own,
-# so do not call one answer from another.
+# To check an answer, run its cell and then the cell under it; hints fold out of a check that does
+# not pass. Hidden tests try other inputs when your work is marked, but ask for nothing beyond what
+# the exercise states. Each answer is marked on its own, so do not call one from another.
 
 # %% setup=true
 import copy
@@ -183,7 +183,7 @@ assert "encoder.weight" in checkpoint
 #
 # *(5 points, about 5 minutes)*
 #
-# Repair `load_in_place(model, state_dict)`. It should change the model, and not the checkpoint.
+# Repair `load_in_place(model, state_dict)`, so that it loads the checkpoint into `model`.
 #
 # - `state_dict` was saved from a model of the same class, either plain or inside one DDP wrapper.
 #   The model's layers may have any name except `module`.
@@ -483,7 +483,7 @@ assert own_keys == ddp_keys
 #
 # - Return a new mapping, with each tensor under the key that `model` has for it.
 # - The model may have real children called `module`, at any depth, but none called `_orig_mod`. No
-#   two of its keys differ only by parts called `module`.
+#   two of its keys differ only by parts called `module`. Two of its layers may share a weight.
 # - The checkpoint's keys may come in any order, and it may lack some of the model's.
 # - A key for which the model has no tensor stays exactly as it is, for a strict load to report.
 # - Change neither argument. This time you may leave `_metadata` out.
@@ -524,6 +524,7 @@ def _(unwrap_keys):
         require_unwraps(unwrap_keys, layers, sort=sort)
     require_unwraps(unwrap_keys, {path: path for path in layers.values()}, sort=True)
     require_unwraps(unwrap_keys, {"module.second": "second"}, unsaved=("first",))
+    require_unwraps(unwrap_keys, {"module.out": "out"}, unsaved=("embed",), tied=("embed", "out"))
 
 
 # %% test="unwrap_keys_hidden_children" points=2
@@ -675,10 +676,11 @@ assert overwritten
 # model. The backbone is every parameter and buffer outside that child.
 #
 # - Load the whole backbone. What you return does not matter.
-# - The model's head keeps its values. Ignore whatever the checkpoint has under that child: the
-#   same shapes, other shapes, other layers or nothing.
+# - The model's head, which may have several layers, keeps its values. Ignore whatever the
+#   checkpoint has under that child: the same shapes, other shapes, other layers or nothing.
 # - Outside the head, a missing key, an extra key or a wrong shape raises `ValueError`, with at
 #   least one such key in its message. Rename nothing: a key with a leftover prefix is an extra key.
+#   Like torch, you may excuse a missing `num_batches_tracked`.
 # - A checkpoint that you refuse leaves the model as it was. `state_dict` is never changed.
 
 
@@ -722,6 +724,8 @@ def _(load_backbone):
         require_loads(load_backbone, backbone, saved_head)
     require_loads(load_backbone, ("head", "fc1", "norm"), {"fc.weight": (9, 3)}, head="fc")
     require_loads(load_backbone, ("head", "fc1"), {"fc.weight": (3, 3)}, head="fc")
+    for saved_head in ({}, {"head.fc.weight": (3, 3), "head.norm.running_mean": (3,)}):
+        require_loads(load_backbone, backbone, saved_head, head_layers=("fc", "norm"))
 
 
 # %% test="load_backbone_hidden_refusals" points=2

@@ -42,9 +42,14 @@ def require_loads(
     backbone: tuple[str, ...],
     saved_head: dict[str, tuple[int, ...]],
     head: str = "head",
+    head_layers: tuple[str, ...] = (),
 ) -> None:
-    """The checkpoint holds the backbone, and tensors with the keys and shapes in `saved_head`."""
-    trained, model = Net(*backbone), Net(*backbone, head)
+    """The checkpoint holds the backbone, and tensors with the keys and shapes in `saved_head`.
+
+    The model's head is a single layer, unless `head_layers` names layers inside it.
+    """
+    head_paths = [f"{head}.{layer}" for layer in head_layers] or [head]
+    trained, model = Net(*backbone), Net(*backbone, *head_paths)
     checkpoint, wanted = saved_from(trained), values_of(trained)
     checkpoint.update({key: torch.randn(shape).to(device()) for key, shape in saved_head.items()})
     own_head = {key: value for key, value in values_of(model).items() if key not in wanted}
@@ -53,9 +58,10 @@ def require_loads(
     def figure() -> Any:
         return views.key_match(original, model)
 
+    holding = f" The model's head has the layers {listed(head_layers)}." if head_layers else ""
     refused = Wrong(
         "refuses_good",
-        f'With `head="{head}"`, a checkpoint whose backbone fits was refused.',
+        f'With `head="{head}"`, a checkpoint whose backbone fits was refused.{holding}',
         f"Nothing under `{head}` matters, on either side: not its keys, and not its shapes. "
         "`strict=False` forgives a missing key, but never a wrong shape.",
         figure,

@@ -126,3 +126,13 @@ def load_backbone(model, state_dict, head="head"):
     if faults := kept.keys() ^ {k for k in model.state_dict() if not k.startswith(f"{head}.")}:
         raise ValueError(faults)
     model.load_state_dict(kept, strict=False)
+
+
+# %% wrong="head_is_one_layer" diagnosis="refuses_good" fitted=true
+def load_backbone(model, state_dict, head="head"):
+    saved = {k: v for k, v in state_dict.items() if not k.startswith(f"{head}.")}
+    own = model.state_dict()
+    needed = own.keys() - {f"{head}.weight", f"{head}.bias"}
+    if faults := needed ^ saved.keys() or [k for k in saved if saved[k].shape != own[k].shape]:
+        raise ValueError(f"These do not fit: {faults}")
+    model.load_state_dict(saved, strict=False)

@@ -118,3 +118,21 @@ def unwrap_keys(state_dict, model):
 
     own = {bare(key): key for key, _ in model.named_parameters()}
     return {own.get(bare(key), key): tensor for key, tensor in state_dict.items()}
+
+
+# %% wrong="lists_each_tensor_once" diagnosis="misses_shared_weight" fitted=true
+def unwrap_keys(state_dict, model):
+    def bare(key):
+        return tuple(part for part in key.split(".") if part not in ("module", "_orig_mod"))
+
+    own = {bare(key): key for key, _ in [*model.named_parameters(), *model.named_buffers()]}
+    return {own.get(bare(key), key): tensor for key, tensor in state_dict.items()}
+
+
+# %% wrong="looks_up_by_replace" diagnosis="loses_tensor" fitted=true
+def unwrap_keys(state_dict, model):
+    def bare(key):
+        return key.replace("module.", "").replace("_orig_mod.", "")
+
+    own = {bare(key): key for key in model.state_dict()}
+    return {own.get(bare(key), key): tensor for key, tensor in state_dict.items()}

@@ -35,12 +35,16 @@ def require_unwraps(
     strangers: tuple[str, ...] = (),
     unsaved: tuple[str, ...] = (),
     sort: bool = False,
+    tied: tuple[str, ...] = (),
 ) -> None:
     """`layers` maps each saved layer's path to its path in the model.
 
     The checkpoint also has the keys `strangers`, and the model also has the layers `unsaved`.
+    The model's layers `tied` have one weight between them.
     """
     model = Net(*unsaved, *layers.values())
+    for path in tied[1:]:
+        model.get_submodule(path).weight = model.get_submodule(tied[0]).weight
     wanted = {
         f"{saved}.{name}": f"{path}.{name}"
         for saved, path in layers.items()
@@ -70,6 +74,12 @@ def require_unwraps(
     for old in sorted(wanted, key=lambda key: key not in found):
         if found.get(old) != wanted[old]:
             diagnosis, why = _mistake(old, found.get(old), wanted[old], list(values), strangers)
+            if wanted[old] in [f"{path}.weight" for path in tied]:
+                diagnosis = "misses_shared_weight"
+                why = (
+                    f"Here {listed(tied)} share a weight. A state dict has it under each name, "
+                    "but `named_parameters()` gives it only once."
+                )
             fate = f"came out as `{found[old]}`" if old in found else "is not in the result"
             should = "have stayed as it is" if old in strangers else f"be `{wanted[old]}`"
             saw = f"The tensor saved as `{old}` {fate}. It should {should}."
@@ -90,7 +100,10 @@ def _mistake(
             "under the name that it has in the file.",
         )
     if found is None:
-        return "loses_tensor", "Was that key skipped, or did another one get the same new name?"
+        why = "Was that key skipped, or did another one get the same new name?"
+        if lookalikes := [p for p in wanted.split(".") if p != "module" and "module" in p]:
+            why += f" Every letter of `{lookalikes[0]}` belongs to the model's own name."
+        return "loses_tensor", why
     if found in model_keys:
         return (
             "wrong_partner",
