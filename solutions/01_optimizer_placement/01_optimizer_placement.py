@@ -21,8 +21,9 @@
 #
 # Allow about 75 minutes. You need no GPU: where one matters, it is simulated if you have none.
 #
-# To check an exercise, run your answer and then the cell under it; hints fold out of a check that
-# does not pass. Hidden tests try other inputs, always within the contract that the exercise states.
+# To check an answer, run its cell and then the cell under it; hints fold out of a check that does
+# not pass. Hidden tests try other inputs when your work is marked, but ask for nothing beyond what
+# the exercise states.
 
 # %% setup=true
 import copy
@@ -610,8 +611,9 @@ with clinic.raises(ValueError, match="zip"):
 #
 # - `model.head` becomes a freshly initialised `nn.Linear` with `n_actions` outputs. It has the old
 #   head's number of inputs, device and dtype.
-# - The new weight trains in the group where the old weight was, and the new bias where the old bias
-#   was. Both start with no optimizer state.
+# - The new weight takes the old weight's place in the optimizer, and the new bias the old bias's:
+#   the same position in the same group, since a checkpoint knows parameters by position. Both
+#   start with no optimizer state, whether or not the old ones had any.
 # - No trace of the old head is left in the optimizer.
 # - All else stays as it was: the groups and their settings, and the body's values and moments.
 
@@ -736,8 +738,9 @@ print(f"The weight is {model.head.weight.dtype}, and its momentum is {momentum.d
 assert momentum.dtype == torch.float32
 
 # %% [markdown]
-# Do not convert everything in sight, though. Adam's entry called `step` is a count, which torch
-# keeps in float32 on the CPU wherever the parameter is. In a short dtype it would stop counting:
+# Do not convert everything in sight, though. Adam's entry called `step` is a count, which by
+# default torch keeps in float32 on the CPU wherever the parameter is. In a short dtype it would
+# stop counting:
 
 # %%
 count = torch.tensor(256.0, dtype=torch.bfloat16)

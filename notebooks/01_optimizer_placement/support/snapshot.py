@@ -45,7 +45,15 @@ def adam_pair() -> tuple[nn.Module, Optimizer]:
 def take(snapshot: Snapshot, model: nn.Module, optimizer: Optimizer) -> tuple[nn.Module, Optimizer]:
     """Take a snapshot, and see that it is a new pair whose halves belong together."""
     before = record(model, optimizer)
-    new_model, new_optimizer = require_pair(snapshot(model, optimizer), "`snapshot`")
+    regrouped = Wrong(
+        "groups_differ",
+        f"The new {type(optimizer).__name__} was not given its parameters as the original was.",
+        "An optimizer may have several groups, and they need not follow the order of "
+        "`model.parameters()` or cover all of it.",
+    )
+    with diagnose(regrouped, ValueError, "parameter group|only supports 2D"):
+        result = snapshot(model, optimizer)
+    new_model, new_optimizer = require_pair(result, "`snapshot`")
     if change := first_change(before, record(model, optimizer)):
         raise Wrong(
             "original_changed",

@@ -78,7 +78,7 @@ def snapshot(model, optimizer):
     return new, type(optimizer)(new.parameters())
 
 
-# %% wrong="one_group" diagnosis="ValueError" fitted=true
+# %% wrong="one_group" diagnosis="groups_differ" fitted=true
 def snapshot(model, optimizer):
     new = copy.deepcopy(model)
     new_optimizer = type(optimizer)(new.parameters())

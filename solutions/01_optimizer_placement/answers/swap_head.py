@@ -5,17 +5,16 @@ import torch
 from torch import nn
 
 
-# %% right="removes_and_appends"
+# %% right="keeps_the_parameter_objects"
 def swap_head(model, optimizer, n_actions):
     old = model.head
-    model.head = nn.Linear(old.in_features, n_actions).to(old.weight)
-    for was, now in zip(old.parameters(), model.head.parameters(), strict=True):
-        for group in optimizer.param_groups:
-            kept = [p for p in group["params"] if p is not was]
-            if len(kept) < len(group["params"]):
-                group["params"][:] = [*kept, now]
-        if was in optimizer.state:
-            del optimizer.state[was]
+    new = nn.Linear(old.in_features, n_actions).to(old.weight)
+    for name, parameter in old.named_parameters():
+        parameter.grad = None
+        parameter.data = getattr(new, name).data
+        optimizer.state.pop(parameter, None)
+        setattr(new, name, parameter)
+    model.head = new
     return model, optimizer
 
 
@@ -137,7 +136,7 @@ def swap_head(model, optimizer, n_actions):
         optimizer.state.pop(p, None)
 
 
-# %% wrong="assumes_state" diagnosis="KeyError" fitted=true
+# %% wrong="assumes_state" diagnosis="assumes_state" fitted=true
 def swap_head(model, optimizer, n_actions):
     old = model.head
     model.head = nn.Linear(old.in_features, n_actions).to(old.weight)
@@ -157,3 +156,17 @@ def swap_head(model, optimizer, n_actions):
         group["params"] = [new.get(p, p) for p in group["params"]]
     for p in old.parameters():
         optimizer.state.pop(p, None)
+
+
+# %% wrong="removes_and_appends" diagnosis="order_changed" fitted=true
+def swap_head(model, optimizer, n_actions):
+    old = model.head
+    model.head = nn.Linear(old.in_features, n_actions).to(old.weight)
+    for was, now in zip(old.parameters(), model.head.parameters(), strict=True):
+        for group in optimizer.param_groups:
+            kept = [p for p in group["params"] if p is not was]
+            if len(kept) < len(group["params"]):
+                group["params"][:] = [*kept, now]
+        if was in optimizer.state:
+            del optimizer.state[was]
+    return model, optimizer

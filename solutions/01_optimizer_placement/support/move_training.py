@@ -25,8 +25,9 @@ exercise = Exercise(
         "`optimizer.state` maps each parameter to a small dictionary. Its keys depend on the "
         "optimizer, and one of them must be left alone.",
         "A module's `.to()` works in place, but a tensor's returns a new tensor, which you have "
-        "to store. There is a shorter way too: which method from exercise 2 must already cope "
-        "with state that was saved on another device?",
+        "to store. There is a shorter way too: which method from Exercise 2 must already cope "
+        "with state that was saved on another device? It goes by where the parameters are when "
+        "you call it.",
     ),
 )
 

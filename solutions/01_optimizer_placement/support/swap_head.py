@@ -44,7 +44,14 @@ def require_swap(
     before, n_groups = record(model, optimizer), len(optimizer.param_groups)
     old = dict(model.get_submodule("head").named_parameters(prefix="head"))
     old_weight = old["head.weight"].detach().clone()
-    with compares_objects():
+    order = _order(model, optimizer)
+    stateless = Wrong(
+        "assumes_state",
+        f"Your code raised `KeyError` for a parameter. This {type(optimizer).__name__} has no "
+        "state for the old head.",
+        "SGD without momentum remembers nothing, and nor does Adam before its first step.",
+    )
+    with compares_objects(), diagnose(stateless, () if optimizer.state else KeyError, "Parameter"):
         returned = swap_head(model, optimizer, n_actions)
 
     head = _require_new_head(model, old_weight, n_actions)
@@ -81,6 +88,7 @@ def require_swap(
         )
     _require_like(head, old_weight)
     _require_same_places(before, after, n_groups, model, optimizer)
+    _require_same_order(order, _order(model, optimizer))
     _require_right_memory(before, after)
 
     with diagnose(Wrong("cannot_continue", "After the swap, the run cannot step and be saved.")):
@@ -147,6 +155,23 @@ def _require_same_places(
         )
     if change := setting_change(before, after):
         raise Wrong("settings_lost", change, "The groups should keep the settings that they had.")
+
+
+def _order(model: nn.Module, optimizer: Optimizer) -> list[str]:
+    names = {id(p): name for name, p in model.named_parameters()}
+    listed = [p for group in optimizer.param_groups for p in group["params"]]
+    return [names.get(id(p), "no parameter of the model") for p in listed]
+
+
+def _require_same_order(before: list[str], after: list[str]) -> None:
+    for position, (was, now) in enumerate(zip(before, after, strict=False)):
+        if was != now:
+            raise Wrong(
+                "order_changed",
+                f"Position {position} in the optimizer was `{was}`, and is now `{now}`.",
+                "Training goes on, but a checkpoint knows parameters by position. Resume it in "
+                "an optimizer built in the old order, and the state goes to the wrong ones.",
+            )
 
 
 def _require_right_memory(before: Record, after: Record) -> None:
