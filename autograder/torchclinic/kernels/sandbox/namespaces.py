@@ -6,6 +6,7 @@ import re
 import shutil
 import socket
 import struct
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -123,12 +124,21 @@ def _mount_proc(proc: Path, writable: bool) -> None:
 
 def _make_read_only(root: Path) -> None:
     """Every mount below `root`: a recursive bind brings others along, each with its own flags."""
+    points = [point for point in _mount_points() if point.startswith(f"{root}/")]
+    points = list(filter(os.path.exists, points))
+    for point in points:
+        kept = os.statvfs(point).f_flag & (_NO_EXEC | _NO_DEVICES)  # a user may not clear one
+        with suppress(OSError):  # another mount may cover it
+            _mount(None, point, None, _REMOUNT | _BIND | _READ_ONLY | _NO_SUID | kept)
+    for point in points:
+        if not os.statvfs(point).f_flag & _READ_ONLY:
+            raise OSError(f"{point.removeprefix(str(root))} cannot be made read-only")
+
+
+def _mount_points() -> Iterator[str]:
     for line in Path("/proc/self/mountinfo").read_bytes().splitlines():
         escaped = line.split(b" ")[4]
-        point = os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda m: bytes([int(m[1], 8)]), escaped))
-        if point.startswith(f"{root}/") and os.path.exists(point):
-            kept = os.statvfs(point).f_flag & (_NO_EXEC | _NO_DEVICES)  # a user may not clear one
-            _mount(None, point, None, _REMOUNT | _BIND | _READ_ONLY | _NO_SUID | kept)
+        yield os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda m: bytes([int(m[1], 8)]), escaped))
 
 
 def _describe_machine(root: Path, scratch: Scratch, user: int | None) -> None:
