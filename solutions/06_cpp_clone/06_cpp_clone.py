@@ -589,7 +589,8 @@ assert "left an OpenMP parallel region" in outside.failure and "Caught" not in o
 # - Each trial starts from the model's parameters and buffers, in a copy that no other running
 #   trial can reach. The model is unchanged.
 # - Grad mode is off during every trial, and afterwards the caller's is what it was.
-# - If a trial throws, `parallel_sweep` throws that exception; if several do, any one of them.
+# - If a trial throws, `parallel_sweep` throws that very exception, whatever its type. If several
+#   do, it throws any one of them.
 #
 # Cloning a model from several threads is fine while nothing writes to it. The check does not hope
 # for a collision: its trials wait for each other at a barrier, as in the first program, so shared

@@ -68,6 +68,13 @@ def check_errors(answer: object, count: int, *throwers: Sequence[int]) -> None:
                 f"{saw}, but the caller got `{facts['error'][:200]}` and not the trial's message.",
                 "Copying a `std::exception` keeps only its base class. What keeps all of it?",
             )
+        if "same_type" not in facts:
+            raise Wrong(
+                "exception_rebuilt",
+                f"{saw}. The caller got the trial's message, but in an exception of another type.",
+                "A caller's `catch` goes by type, and would miss it. What keeps the exception "
+                "itself, and not just its `what()`?",
+            )
         if facts["met"]:  # only then is it certain that the caller's own thread threw
             _require_grad_modes(facts, True)
 

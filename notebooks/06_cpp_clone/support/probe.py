@@ -75,8 +75,8 @@ def _stopped(cause: str, warnings: list[str]) -> Wrong:
         return Wrong(
             "exception_escapes",
             cause,
-            "No `try` outside the region can catch it. Where must it be caught, and how could "
-            "you keep it until the threads have finished?",
+            "It must be caught inside the region, whatever its type. How could you keep it "
+            "until the threads have finished?",
         )
     return Wrong("crash", cause, f"The compiler had warned: {warnings[0]}" if warnings else "")
 
@@ -89,4 +89,6 @@ def threw(what: str, message: str) -> Wrong:
         why = "`clone()` numbers a Sequential's layers afresh, so names may differ. What does not?"
     elif "empty ModuleHolder" in message:
         why = "A holder that points at nothing was used. Did a cast fail, or is a layer not built?"
+    elif "same dtype" in message:
+        why = "A model in `double` needs a copy in `double`. Is a layer converted, or built afresh?"
     return Wrong("throws", f"{what} threw an exception: `{message}`", why)

@@ -96,3 +96,18 @@
 #   torch::nn::Linear first{nullptr}, second{nullptr};
 #   torch::Tensor gain, centre;
 # };
+
+# %% wrong="forgets_this" diagnosis="not_built" magic="cpp cloneable_net"
+# struct NetImpl : torch::nn::Cloneable<NetImpl> {
+#   NetImpl(int64_t inputs, int64_t hidden) { inputs = inputs; hidden = hidden; reset(); }
+#   void reset() override {
+#     first = register_module("first", torch::nn::Linear(inputs, hidden));
+#     second = register_module("second", torch::nn::Linear(hidden, 1));
+#     gain = register_parameter("gain", torch::ones({hidden}));
+#     centre = register_buffer("centre", torch::zeros({inputs}));
+#   }
+#   torch::Tensor forward(torch::Tensor x) { return second(gain * torch::tanh(first(x - centre))); }
+#   int64_t inputs = -1, hidden = -1;
+#   torch::nn::Linear first{nullptr}, second{nullptr};
+#   torch::Tensor gain, centre;
+# };

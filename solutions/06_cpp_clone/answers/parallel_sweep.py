@@ -132,3 +132,19 @@
 #   for (auto& failure : failures) if (failure) std::rethrow_exception(failure);
 #   return scores;
 # }
+
+# %% wrong="keeps_only_the_message" diagnosis="exception_rebuilt" magic="cpp parallel_sweep"
+# using namespace torch::nn;
+#
+# std::vector<double> parallel_sweep(const Sequential& model, int count, const auto& trial) {
+#   std::vector<double> scores(count);
+#   std::vector<std::string> messages(count);
+#   #pragma omp parallel for num_threads(2)
+#   for (int i = 0; i < count; i++) {
+#     torch::NoGradGuard no_grad;
+#     Sequential copy(std::dynamic_pointer_cast<SequentialImpl>(model->clone()));
+#     try { scores[i] = trial(copy, i); } catch (std::exception& e) { messages[i] = e.what(); }
+#   }
+#   for (auto& message : messages) if (!message.empty()) throw std::runtime_error(message);
+#   return scores;
+# }

@@ -33,6 +33,10 @@ HARNESS = harness_for(
          })""",
 )
 
+_SIZES = (
+    "Do the constructor's arguments reach the members before `reset()` reads them? "
+    "`size = size;` only assigns an argument to itself."
+)
 _SHARING = (
     "`clone()` starts from a copy of your members, which point at the original's layers and "
     "tensors. Registering such a member again shares it. Does `reset()` make each one anew?"
@@ -58,7 +62,8 @@ def check(answer: object, *sizes: tuple[int, int], twice: bool = False) -> None:
 def _require_same_net(facts: Facts, inputs: int, hidden: int) -> None:
     call = f"`NetImpl({inputs}, {hidden})`"
     if "build_error" in facts:
-        raise threw(call, facts["build_error"])
+        failure = threw(call, facts["build_error"])
+        raise Wrong("not_built", failure.saw, failure.why or _SIZES)
     new = tensors(facts["new"])
     if not new:
         raise Wrong(
@@ -90,7 +95,7 @@ def _require_same_net(facts: Facts, inputs: int, hidden: int) -> None:
                 raise Wrong(
                     "sizes_ignored",
                     f"In {call}, `{name}` has the shape {found[name]['shape']}, not {shape}.",
-                    "How do the constructor's arguments reach `reset()`?",
+                    _SIZES,
                 )
     if set(new["gain"]["values"]) != {1} or set(new["centre"]["values"]) != {0}:
         raise Wrong(

@@ -12,6 +12,13 @@
 namespace clinic::probe {
 namespace {
 
+// Of its own type, so that an exception rebuilt from its message cannot pass for it.
+struct Diverged : std::exception {
+  explicit Diverged(const std::string& trial) : message("trial " + trial + " diverged") {}
+  const char* what() const noexcept override { return message.c_str(); }
+  std::string message;
+};
+
 class Trials {
  public:
   Trials(const Case& one, const Sequential& model) : one(one), model(model), start(state(model)) {}
@@ -41,7 +48,7 @@ class Trials {
     if (lower && one.words("throws").empty()) fall_behind(turn);
 
     for (const auto& word : one.words("throws")) {
-      if (std::stoi(word) == index) throw std::runtime_error("trial " + word + " diverged");
+      if (std::stoi(word) == index) throw Diverged(word);
     }
     return std::stod(one.words("scores").at(index));
   }
@@ -132,7 +139,14 @@ void sweep(const Cases& cases, std::vector<double> (*answer)(const Sequential&, 
       TORCH_CHECK(0 <= index && index < count, "There is no trial ", index, " among ", count);
       return trials.run(copy, index);
     };
-    one.attempt("error", [&] { one.report("scores", answer(model, count, trial)); });
+    one.attempt("error", [&] {
+      try {
+        one.report("scores", answer(model, count, trial));
+      } catch (const Diverged&) {
+        one.report("same_type", true);
+        throw;
+      }
+    });
     one.report("grad_after", torch::GradMode::is_enabled());
     trials.report();
   });
