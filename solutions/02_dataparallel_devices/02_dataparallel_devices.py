@@ -16,8 +16,9 @@
 # - write modules that run wherever they are put, and test that they do;
 # - get the right loss from uneven slices, and say why `DistributedDataParallel` is the better tool.
 #
-# Allow about 75 minutes. To check an exercise, run the cell under it; hints fold out of a check
-# that does not pass. Hidden tests try other inputs, always within the stated contract.
+# Allow about 75 minutes. To check an answer, run its cell and then the cell under it; hints fold
+# out of a check that does not pass. Hidden tests try other inputs when your work is marked, but
+# ask for nothing beyond what the exercise states.
 #
 # **You do not need a GPU.** Inside `with clinic.gpus(2):` torch sees exactly two. If your machine
 # has too few they are simulated, and the cell says so. The arithmetic is then done on the CPU, but

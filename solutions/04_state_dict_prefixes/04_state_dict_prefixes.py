@@ -19,7 +19,7 @@
 #
 # To check an answer, run its cell and then the cell under it; hints fold out of a check that does
 # not pass. Hidden tests try other inputs when your work is marked, but ask for nothing beyond what
-# the exercise states. Each answer is marked on its own, so do not call one from another.
+# the exercise states.
 
 # %% setup=true
 import copy
