@@ -47,7 +47,9 @@ def release(
 
 def verify(
     lesson: LessonArgument = None,
-    exercise: Annotated[str | None, typer.Option(metavar="ID", help="Only this exercise.")] = None,
+    exercise: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Only this exercise; may be repeated.")
+    ] = None,
     show: Annotated[bool, typer.Option("--show", help="Print what each answer is told.")] = False,
     course: CourseOption = HERE,
 ) -> None:
@@ -61,7 +63,7 @@ def verify(
     failed = False
     for name in opened.lessons(lesson):
         complain(f"Verifying {name} ...")
-        verdict = verify_lesson(as_written(opened, name), exercise)
+        verdict = verify_lesson(as_written(opened, name), exercise or ())
         for trial in verdict.trials if show else ():
             _show(trial)
         tried = count(len(verdict.trials), "answer")

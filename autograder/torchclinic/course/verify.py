@@ -1,6 +1,6 @@
 """The author's gate: solutions pass, starters fail, and the bank's answers get their verdicts."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 from torchclinic.checks.result import Outcome
@@ -36,12 +36,12 @@ class Verdict:
     problems: list[str]
 
 
-def verify(source: LessonSource, exercise: str | None = None) -> Verdict:
+def verify(source: LessonSource, only: Collection[str] = ()) -> Verdict:
     bank = read_bank(source.folder)
     exercises = {t.exercise_of(i) for t in source.templates for i in t.having(Role.TEST)}
-    if exercise is not None and exercise not in exercises:
-        raise InputError(f"{source.name} has no {exercise!r}, only {', '.join(sorted(exercises))}.")
-    problems = [] if exercise else drift(source) + leaks(source)
+    for name in set(only) - exercises:
+        raise InputError(f"{source.name} has no {name!r}, only {', '.join(sorted(exercises))}.")
+    problems = [] if only else drift(source) + leaks(source)
     problems += [
         f"answers/{name}.py belongs to no exercise."
         for name in sorted({answer.exercise for answer in bank} - exercises)
@@ -49,7 +49,7 @@ def verify(source: LessonSource, exercise: str | None = None) -> Verdict:
     trials: list[Trial] = []
     for template in source.templates:
         problems += _rebound_names(template)
-        answers = [a for a in _answers(source, template, bank) if exercise in (None, a.exercise)]
+        answers = [a for a in _answers(source, template, bank) if not only or a.exercise in only]
         trials += _try(source, template, answers)
     for trial in trials:
         answer = trial.answer
