@@ -5,14 +5,15 @@ bank, under `taskset`. Exits with 1 if a verdict ever differs, or is not the one
 """
 
 import argparse
+import io
 import os
 import subprocess
 import sys
 from collections import Counter
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from torchclinic import cpp
-from torchclinic.checks.lesson import listeners
 from torchclinic.checks.result import CheckFailed
 from torchclinic.course.bank import Answer, read_bank
 from torchclinic.course.text_source import read_cells
@@ -31,7 +32,8 @@ def verdicts(answer: Answer, tests: list[str]) -> tuple[str, ...]:
     found = []
     for test in tests:
         try:
-            exec(test, {"lesson": lesson})
+            with redirect_stdout(io.StringIO()):
+                exec(test, {"lesson": lesson})
             found.append(PASSES)
         except CheckFailed as failed:
             found.append(failed.result.diagnosis or failed.result.sentence)
@@ -40,7 +42,6 @@ def verdicts(answer: Answer, tests: list[str]) -> tuple[str, ...]:
 
 def measure(runs: int, names: list[str]) -> bool:
     sys.path.insert(0, str(LESSON))
-    listeners.append(lambda result: None)  # nothing is shown
     cells = read_cells(LESSON / f"{LESSON.name}.py").cells
     tests = [cell.source for cell in cells if cell.metadata.get("test", "").startswith(EXERCISE)]
     (solution,) = (cell.source for cell in cells if cell.metadata.get("answer") == EXERCISE)
