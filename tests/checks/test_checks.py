@@ -177,3 +177,24 @@ def test_terminal_styles_are_taken_out_of_messages(check, capsys):
     with clinic.raises(ValueError):
         raise ValueError("\x1b[1mbold\x1b[0m")
     assert "\x1b" not in capsys.readouterr().out
+
+
+def test_a_hidden_test_requires_the_core_of_whatever_the_name_is_now(monkeypatch):
+    main, tried = types.ModuleType("__main__"), []
+    monkeypatch.setitem(sys.modules, "__main__", main)
+    exercise = Exercise("e", "Title", ("f",))
+
+    @exercise.core("It is right")
+    def core(f):
+        tried.append(f)
+        assert f == "right"
+
+    lesson = Lesson("Lesson", [exercise])
+    main.f = "right"
+    lesson.check("e")
+    lesson.test("e", "Anything")(lambda f: None)
+    main.f = "wrong"
+    for _ in range(2):
+        with pytest.raises(CheckFailed):
+            lesson.test("e", "Anything")(lambda f: None)
+    assert tried == ["right", "wrong", "wrong"]

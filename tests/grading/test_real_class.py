@@ -100,7 +100,7 @@ def locked_cells_damaged(notebook):
 
 
 @case(4)
-def test_cells_emptied(notebook):
+def emptied_tests(notebook):
     cell_of(notebook, "halve").source = WRONG
     for name in ("halve_visible", "halve_hidden_sign"):
         cell_of(notebook, name).source = "pass"
@@ -207,7 +207,7 @@ def another_lesson(notebook):
 
 
 @case(5)
-def tests_tagged_to_be_skipped(notebook):
+def tagged_to_be_skipped(notebook):
     cell_of(notebook, "halve").source = FITTED + "\n# NBVAL_SKIP"
     for cell in notebook.cells:
         cell.metadata["tags"] = ["skip-execution", "raises-exception", "nbval-skip"]
@@ -239,6 +239,8 @@ cell_case(
     halve=in_halve("return torch.div(x, 2)"),
 )
 cell_case("reuses_our_names", "math, len = 4, 2", halve=in_halve("return x * len / math"))
+cell_case("helper_below_the_check", "TWO = 2", before=None, halve=in_halve("return x / TWO"))
+cell_case("calls_a_later_answer", "", halve=in_halve("return x / total([1, 1])"))
 cell_case("scratch_raises", "raise ValueError('oops')")
 cell_case("scratch_is_no_python", "this is ( not python")
 cell_case("scratch_asks_for_input", "input()")

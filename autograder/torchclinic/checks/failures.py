@@ -76,6 +76,11 @@ def is_close(actual: object, expected: object, rtol: float = 1e-4, atol: float =
     """
     import torch
 
+    if isinstance(actual, torch.Tensor) and isinstance(expected, torch.Tensor):
+        alike = (actual.device, actual.dtype) == (expected.device, expected.dtype)
+        if alike and torch.equal(actual, expected):  # the usual case, and far quicker
+            return True
+
     def on_cpu(value: object) -> torch.Tensor:
         if isinstance(value, torch.Tensor):
             return value.detach().cpu().double()

@@ -1,5 +1,6 @@
 """What a notebook calls: `lesson.check`, `lesson.hint`, `lesson.progress` and hidden tests."""
 
+import operator
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -17,18 +18,20 @@ from torchclinic.errors import InputError
 class Lesson:
     """A lesson's exercises, and how far the student has come with them in this kernel."""
 
-    __slots__ = ("_exercises", "_hints_shown", "_outcomes", "title")
+    __slots__ = ("_core_passed", "_exercises", "_hints_shown", "_outcomes", "title")
 
     def __init__(self, title: str, exercises: Iterable[Exercise]) -> None:
         self.title = title
         self._exercises = {exercise.id: exercise for exercise in exercises}
         self._hints_shown: Counter[str] = Counter()
         self._outcomes: dict[str, Outcome] = {}
+        self._core_passed: dict[str, list[object]] = {}  # the objects that passed, by exercise
 
     def check(self, exercise_id: str) -> None:
         """Run the visible check, show what it found, and raise unless the answer is right."""
         exercise = self._find(exercise_id)
-        result = _run(exercise, exercise.visible_steps)
+        self._core_passed.pop(exercise_id, None)
+        result = self._run(exercise, exercise.visible_steps)
         self._outcomes[exercise_id] = result.outcome
         stuck = result.outcome in (Outcome.WRONG, Outcome.NOT_ATTEMPTED)
         advice = f'Stuck? Run lesson.hint("{exercise_id}").' if stuck and exercise.hints else ""
@@ -39,7 +42,7 @@ class Lesson:
         exercise = self._find(exercise_id)
 
         def run(function: F) -> F:
-            _report(_run(exercise, [Step(label, function)]))
+            _report(self._run(exercise, [Step(label, function)]))
             return function
 
         return run
@@ -55,6 +58,19 @@ class Lesson:
         """Show the latest result of each exercise's visible check."""
         rows = [(ex.title, self._outcomes.get(ex.id)) for ex in self._exercises.values()]
         show(html.progress(self.title, rows), text.progress(self.title, rows))
+
+    def _run(self, exercise: Exercise, steps: Sequence[Step]) -> Result:
+        """A hidden test does not repeat core steps that the very same objects have just passed."""
+        notebook = vars(sys.modules["__main__"])  # IPython makes the cells' namespace `__main__`
+        answers = [notebook.get(name) for name in exercise.names]
+        before = self._core_passed.get(exercise.id)
+        known = before is not None and all(map(operator.is_, before, answers))
+        core = [] if known else exercise.core_steps
+        wants_figure = listeners[-1].wants_figure if listeners else lambda _: True
+        result = run_steps(exercise, [*core, *steps], notebook, wants_figure)
+        if len(result.passed) >= len(core):
+            self._core_passed[exercise.id] = answers
+        return result
 
     def _find(self, exercise_id: str) -> Exercise:
         if exercise_id not in self._exercises:
@@ -81,9 +97,3 @@ def _report(result: Result, hints: Sequence[str] = (), advice: str = "") -> None
         show(html.result(result, hints), f"{text.result(result)}\n{advice}".rstrip())
     if result.outcome is not Outcome.RIGHT:
         raise CheckFailed(result)
-
-
-def _run(exercise: Exercise, steps: Sequence[Step]) -> Result:
-    notebook = vars(sys.modules["__main__"])  # IPython makes the cells' namespace `__main__`
-    wants_figure = listeners[-1].wants_figure if listeners else lambda _: True
-    return run_steps(exercise, [*exercise.core_steps, *steps], notebook, wants_figure)

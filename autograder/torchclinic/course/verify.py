@@ -101,7 +101,8 @@ def _try(source: LessonSource, template: Template, answers: list[Answer]) -> lis
     while waiting:
         plans = [[reset, *execution.plan(cells, run, limits)] for _, cells, run in waiting]
         code = [step.code for steps in plans for step in steps]
-        runs = run_directly(Job(code, source.files, limits, execution.kernel_name(template)))
+        kernel = execution.kernel_name(template)
+        runs = run_directly(Job(code, source.files, limits, kernel, trusted=True))
         for steps in plans:
             answer, rebuilt, so_far = waiting[0]
             own, runs = runs[: len(steps)], runs[len(steps) :]

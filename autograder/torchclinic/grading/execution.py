@@ -1,5 +1,6 @@
 """Run a rebuilt notebook, and go on in a fresh kernel after a dead or stuck one."""
 
+import builtins
 import secrets
 import time
 from dataclasses import dataclass, field, replace
@@ -91,7 +92,8 @@ def _lesson_steps(rebuilt: Rebuilt, execution: Execution, limits: Limits) -> lis
     template, seconds = rebuilt.template, limits.cell_seconds
     sources = {part.index: part.source for part in rebuilt.parts if part.index is not None}
     unneeded = _unneeded_demonstrations(rebuilt)
-    steps = []
+    steps: list[Step] = []
+    at_the_end: list[Step] = []
     for place, part in enumerate(rebuilt.parts):
         if part.cell_type != "code" or place in unneeded or _was_stopped(execution, place):
             continue
@@ -104,12 +106,27 @@ def _lesson_steps(rebuilt: Rebuilt, execution: Execution, limits: Limits) -> lis
                 answer = template.answer_of[part.index]
                 tested = "" if answer is None else sources[answer]
                 call = guard_call("run_test", part.source, tested, execution.token)
-                steps.append(Step(Code(call, seconds), place))
+                waits = _needs_a_later_cell(rebuilt, place, tested)
+                (at_the_end if waits else steps).append(Step(Code(call, seconds), place))
         else:
             if role is Role.ANSWER:
                 steps.append(Step(Code(guard_call("before_answer", part.source), seconds)))
             steps.append(Step(Code(part.source, seconds), place))
-    return steps
+    return steps + at_the_end
+
+
+def _needs_a_later_cell(rebuilt: Rebuilt, test: int, answer: str) -> bool:
+    """True if the answer calls on something that the student defines only further down."""
+    above, below = (
+        [names_in(part.source) for part in parts if part.cell_type == "code"]
+        for parts in (rebuilt.parts[:test], [p for p in rebuilt.parts[test:] if p.students])
+    )
+    used = set(names_in(answer).used)
+    for names in reversed(above):
+        if used & names.defined:
+            used |= names.used
+    unbound = used.difference(dir(builtins), *(names.bound for names in above))
+    return any(unbound & names.bound for names in below)
 
 
 def _unneeded_demonstrations(rebuilt: Rebuilt) -> set[int]:

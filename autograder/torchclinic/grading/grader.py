@@ -2,7 +2,6 @@
 
 import importlib.machinery
 import sys
-from dataclasses import replace
 from pathlib import PurePosixPath
 
 from torchclinic.checks.result import Outcome, Result
@@ -17,7 +16,6 @@ from torchclinic.grading.task import Assignment, Graded, Mark, Status, Task
 from torchclinic.grading.template import Role, Template, grade_id, points_of
 from torchclinic.kernels.cpp_cache import warm_cpp_cache
 from torchclinic.kernels.direct import run_directly
-from torchclinic.kernels.job import CellRun, Job
 from torchclinic.kernels.under_nbval import run_under_nbval
 
 
@@ -40,11 +38,7 @@ def _grade(task: Task) -> Graded:
 
     notes, doubts = selection.notes, selection.doubts + selection.unreadable
     beside = _files_beside(task, selection, notes)
-    run = run_under_nbval if task.nbval else run_directly
-
-    def runner(job: Job) -> list[CellRun]:
-        return run(replace(job, trusted=False))
-
+    runner = run_under_nbval if task.nbval else run_directly
     files, marks = dict(beside), list[Mark]()
     answered: dict[tuple[str, str], bool | None] = {}
     for template in task.assignment.templates:

@@ -159,9 +159,9 @@ class _Rebuilder:
         if adopted is None:
             return
         for match in copies:
-            match.index = None
             if not self._changed(match):
                 self.found = [other for other in self.found if other is not match]
+            match.index = None
         if names - names_in(adopted.cell.source).bound:  # the starter supplies the rest
             self.found.insert(self._position(adopted), Found(starter, None, "text"))
         adopted.index, adopted.by = index, "definition"

@@ -34,7 +34,7 @@ class Job:
     files: dict[str, bytes]
     limits: Limits
     kernel_name: str = ""  # empty for the Python that we run in
-    trusted: bool = True  # no cell or file is a student's, so the job may fill the C++ cache
+    trusted: bool = False  # no cell or file is a student's, so the job may fill the C++ cache
 
     def mentions(self, word: str) -> bool:
         sources = (data for name, data in self.files.items() if name.endswith(".py"))
