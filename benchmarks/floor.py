@@ -1,0 +1,51 @@
+"""The least that grading could cost: the needed cells alone, on one core, in one warm process.
+
+python benchmarks/floor.py LESSON SUBMISSIONS [--profile]
+"""
+
+import cProfile
+import io
+import os
+import pstats
+import sys
+import time
+from contextlib import redirect_stdout
+
+os.environ["OMP_NUM_THREADS"] = "1"
+
+from IPython.core.interactiveshell import InteractiveShell  # noqa: E402
+
+from grading import ROOT, submission  # noqa: E402
+from torchclinic.checks import guard  # noqa: E402
+from torchclinic.course.folder import Course  # noqa: E402
+from torchclinic.course.lesson_source import LessonSource  # noqa: E402
+from torchclinic.grading.execution import Execution, plan  # noqa: E402
+from torchclinic.grading.rebuild import rebuild  # noqa: E402
+
+
+def main(lesson: str, size: int, profile: bool) -> None:
+    assignment = LessonSource(Course.open(ROOT), lesson).assignment
+    notebooks = [rebuild(assignment.templates[0], submission(lesson, n)) for n in range(size)]
+    plans = [plan(rebuilt, Execution(), assignment.limits) for rebuilt in notebooks]
+    sys.path.insert(0, str(ROOT / "solutions" / lesson))
+    shell = InteractiveShell.instance()
+
+    def run_all() -> None:
+        with redirect_stdout(io.StringIO()):
+            for steps in plans:
+                guard.start_again()
+                for step in steps:
+                    shell.run_cell(step.code.source)
+
+    run_all()  # to warm up
+    if profile:
+        with cProfile.Profile() as profiler:
+            run_all()
+        pstats.Stats(profiler).sort_stats("cumulative").print_stats(70)
+    started = time.perf_counter()
+    run_all()
+    print(time.perf_counter() - started)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]), "--profile" in sys.argv)
