@@ -46,6 +46,9 @@ def server_variables(cache: Path) -> dict[str, str]:
         "CLINIC_DEVICE": "cpu",
         "CUDA_VISIBLE_DEVICES": "",  # CUDA does not survive a fork
         "OMP_NUM_THREADS": "1",  # nor does OpenMP's pool of threads
+        # LLVM's OpenMP, which conda-forge uses, would register each fork under its process id in
+        # /dev/shm, and abort at the second sandbox, where that id is 1 again.
+        "KMP_INIT_AT_FORK": "FALSE",
         "MPLBACKEND": "module://matplotlib_inline.backend_inline",  # as ipykernel would set it
         "MPLCONFIGDIR": str(cache / "matplotlib"),  # keeps the list of fonts between runs
     }
