@@ -107,7 +107,7 @@ def _line(body: str, size: str = "1em") -> str:
 
 
 def _pre(source: str) -> str:
-    style = f"{_TINT};margin:6px 0;padding:6px 10px;white-space:pre-wrap;overflow-wrap:anywhere"
+    style = f"{_TINT};margin:6px 0;padding:6px 10px;white-space:pre-wrap;word-break:break-word"
     return f'<pre style="{style}">{escape(source.rstrip())}</pre>'
 
 

@@ -9,6 +9,7 @@ from torchclinic.checks import text
 from torchclinic.cli.common import (
     HERE,
     CourseOption,
+    Jobs,
     LessonArgument,
     complain,
     count,
@@ -51,6 +52,7 @@ def verify(
         list[str] | None, typer.Option(metavar="ID", help="Only this exercise; may be repeated.")
     ] = None,
     show: Annotated[bool, typer.Option("--show", help="Print what each answer is told.")] = False,
+    jobs: Jobs = None,
     course: CourseOption = HERE,
 ) -> None:
     """Prove that solutions pass, starters fail and the answer banks get their verdicts."""
@@ -63,7 +65,7 @@ def verify(
     failed = False
     for name in opened.lessons(lesson):
         complain(f"Verifying {name} ...")
-        verdict = verify_lesson(as_written(opened, name), exercise or ())
+        verdict = verify_lesson(as_written(opened, name), exercise or (), jobs)
         for trial in verdict.trials if show else ():
             _show(trial)
         tried = count(len(verdict.trials), "answer")

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 
 CourseOption = Annotated[Path, typer.Option("--course", metavar="DIR", help="The course folder.")]
 LessonArgument = Annotated[str | None, typer.Argument(help="One lesson; by default, all.")]
+Jobs = Annotated[
+    int | None,
+    typer.Option("-j", "--jobs", min=1, help="Workers; by default as cores and memory allow."),
+]
 HERE = Path(".")
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")

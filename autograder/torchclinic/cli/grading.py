@@ -13,6 +13,7 @@ import typer
 from torchclinic.cli.common import (
     HERE,
     CourseOption,
+    Jobs,
     LessonArgument,
     complain,
     count,
@@ -27,10 +28,6 @@ if TYPE_CHECKING:
     from torchclinic.grading.loose import Scored
     from torchclinic.records.marks import Row
 
-Jobs = Annotated[
-    int | None,
-    typer.Option("-j", "--jobs", min=1, help="Workers; by default as cores and memory allow."),
-]
 Nbval = Annotated[bool, typer.Option("--nbval", help="Run the tests under nbval.")]
 RequireSandbox = Annotated[
     bool, typer.Option("--require-sandbox", help="Run nothing unless the full sandbox works.")

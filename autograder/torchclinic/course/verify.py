@@ -1,7 +1,10 @@
 """The author's gate: solutions pass, starters fail, and the bank's answers get their verdicts."""
 
+import ast
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, groupby
 
 from torchclinic.checks.result import Outcome
 from torchclinic.checks.running import FIGURE_FAILED
@@ -11,6 +14,7 @@ from torchclinic.course.lesson_source import LessonSource
 from torchclinic.course.release import drift
 from torchclinic.errors import InputError
 from torchclinic.grading import execution
+from torchclinic.grading.batch import Options, workers
 from torchclinic.grading.rebuild import Part, Rebuilt
 from torchclinic.grading.scoring import score
 from torchclinic.grading.task import Mark
@@ -36,7 +40,7 @@ class Verdict:
     problems: list[str]
 
 
-def verify(source: LessonSource, only: Collection[str] = ()) -> Verdict:
+def verify(source: LessonSource, only: Collection[str] = (), jobs: int | None = None) -> Verdict:
     bank = read_bank(source.folder)
     exercises = {t.exercise_of(i) for t in source.templates for i in t.having(Role.TEST)}
     for name in set(only) - exercises:
@@ -50,7 +54,9 @@ def verify(source: LessonSource, only: Collection[str] = ()) -> Verdict:
     for template in source.templates:
         problems += _rebound_names(template)
         answers = [a for a in _answers(source, template, bank) if not only or a.exercise in only]
-        trials += _try(source, template, answers)
+        groups = [list(group) for _, group in groupby(answers, lambda answer: answer.exercise)]
+        with workers(Options(jobs)) as pool:
+            trials += chain(*pool.executor.map(partial(_try, source, template), groups))
     for trial in trials:
         answer = trial.answer
         problems += [f"{answer.exercise}: {answer.name} {fault}" for fault in _faults(trial)]
@@ -65,7 +71,7 @@ def _answers(source: LessonSource, template: Template, bank: list[Answer]) -> It
         yield Answer(exercise, STARTER, starter, right=False)
         yield from (answer for answer in bank if answer.exercise == exercise)
         body = getattr(parse(starter), "body", [])
-        functions = [node.name for node in body if type(node).__name__ == "FunctionDef"]
+        functions = [node.name for node in body if isinstance(node, ast.FunctionDef)]
         for name, value in _CARELESS.items() if functions and template.is_lesson else ():
             stubs = [f"def {f}(*args, **kwargs):\n    return {value}" for f in functions]
             yield Answer(exercise, name, "\n".join([starter, *stubs]), right=False)
@@ -89,7 +95,7 @@ def _alone(source: LessonSource, template: Template, answer: Answer) -> Rebuilt:
 
 
 def _try(source: LessonSource, template: Template, answers: list[Answer]) -> list[Trial]:
-    """One kernel tries answer after answer, each in an emptied namespace."""
+    """One kernel tries an exercise's answers in turn, each in an emptied namespace."""
     limits = source.assignment.limits
     limits = replace(
         limits, cell_seconds=limits.cell_seconds * PATIENCE, submission_seconds=float("inf")
