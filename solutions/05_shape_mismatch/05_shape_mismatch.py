@@ -209,7 +209,7 @@ assert len(events) == 3
 # %% [markdown]
 # ### Exercise 2: Find the layer that failed
 #
-# *(5 points, about 15 minutes)*
+# *(5 points, about 12 minutes)*
 #
 # Write `first_mismatch(model, x)`, which tries `model(x)` and says where it broke.
 #
@@ -363,7 +363,7 @@ assert settings["optimizer"]["options"]["lr"] == 0.001
 #
 # ### Exercise 3: Repair the search
 #
-# *(5 points, about 10 minutes)*
+# *(5 points, about 8 minutes)*
 #
 # The starter is `configure` under a new name. Repair it, and leave `Detector` alone.
 #
@@ -467,7 +467,7 @@ assert original["train"]["lr"] == 0.1
 # %% [markdown]
 # ### Exercise 4: An override that cannot miss
 #
-# *(5 points, about 10 minutes)*
+# *(5 points, about 8 minutes)*
 #
 # Write `set_option(config, path, value)`. `config` is nested dicts, none of which appears twice,
 # and `path` is keys joined by dots, such as `"train.lr"`.
@@ -617,7 +617,7 @@ clinic.views.shape_flow(small, torch.zeros(2, 1, 20, 27))
 #
 # ### Exercise 5: A classifier for any image size
 #
-# *(5 points, about 10 minutes)*
+# *(5 points, about 8 minutes)*
 #
 # This model is told the size of its images, and ignores it. Repair it for any `channels` and
 # `classes`, and any `height` and `width` from 10 up.
@@ -729,7 +729,7 @@ clinic.views.curves(series, title="The model learnt the mean", xlabel="example",
 #
 # ### Exercise 6: A loss that cannot broadcast
 #
-# *(5 points, about 10 minutes)*
+# *(5 points, about 8 minutes)*
 #
 # Repair `regression_loss`. Each argument is a non-empty float tensor of shape (N, K), for N
 # examples with K values each, or of shape (N,), which means the same as (N, 1).
@@ -823,7 +823,7 @@ assert (survivor(true_losses), survivor(negated)) == (ranking[0], ranking[-1])
 #
 # ### Exercise 7: Report the right number
 #
-# *(5 points, about 10 minutes)*
+# *(5 points, about 8 minutes)*
 #
 # `epoch_mean` runs one epoch, and its result goes to the scheduler. `batches` yields tensors with
 # one row for each example. It may be a generator, and the batches may differ in size. `step(batch)`
