@@ -42,10 +42,13 @@ demo: setup
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy autograder/torchclinic
-	for lesson in solutions/*/support; do \
-		(cd $$lesson/.. && $(BIN)/mypy --config-file ../../pyproject.toml \
-			--cache-dir ../../.mypy_cache support) || exit 1; \
+	$(BIN)/mypy --cache-dir .mypy_cache/package autograder/torchclinic
+	@# Every lesson's package is called support, so each needs its own cache. A copy knows torch already.
+	for support in solutions/*/support; do \
+		cache="$(CURDIR)/.mypy_cache/$$(basename $${support%/*})"; \
+		test -d "$$cache" || cp -R .mypy_cache/package "$$cache"; \
+		(cd $$support/.. && $(BIN)/mypy --config-file ../../pyproject.toml --cache-dir "$$cache" support) \
+			|| exit 1; \
 	done
 
 test: setup
