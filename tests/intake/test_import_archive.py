@@ -319,7 +319,8 @@ def test_a_roster_that_comes_late(course):
     course.take(files, lesson="other")
     report = course.take(files, ROSTER)
     assert course.work == {f"s2/{NB}": "ann", f"12/other/{NB}": "ann"}
-    assert report.renamed == {"12": "s2"} and len(report.problems) == 2
+    assert report.renamed == {"12": "s2"} and len(report.problems) == 1
+    assert any("12 is now s2" in note for note in report.notes)
     assert [(p.student.id, p.outcome) for p in course.take(files).placed] == [("s2", "unchanged")]
 
 

@@ -181,9 +181,7 @@ def _file(
     for old, new in report.renamed.items():
         del entries[old]
         kept = f", and the old folder is kept at {path}" if (path := cabinet.retire(old)) else ""
-        report.problems.append(
-            f"{old} is now {new}{kept}. Marks given to {old} for {lesson} do not move with them."
-        )
+        report.notes.append(f"{old} is now {new}{kept}.")
     older = set()
     for student, filed in people:
         before = entries.get(student.id)

@@ -11,6 +11,7 @@ from torchclinic.records.database import Record, open_gradebook
 
 
 def enrol(course: Course, lesson: str, report: ImportReport) -> None:
+    """What a person must settle is added to the report's problems."""
     with open_gradebook(course) as gradebook:
         db = gradebook.db
         for student in report.students:
@@ -18,18 +19,21 @@ def enrol(course: Course, lesson: str, report: ImportReport) -> None:
             db.merge(api.Student(**known))
         db.flush()
         for old, new in report.renamed.items():
-            _move_marks(course, gradebook, lesson, old, new)
+            if not _move_marks(course, gradebook, lesson, old, new):
+                report.problems.append(
+                    f"{old} and {new} both have marks for {lesson}, so neither's were moved."
+                )
         db.commit()
 
 
-def _move_marks(course: Course, gradebook: api.Gradebook, lesson: str, old: str, new: str) -> None:
+def _move_marks(course: Course, gradebook: api.Gradebook, lesson: str, old: str, new: str) -> bool:
     """A roster has named a student whom we knew by an LMS id. Manual marks follow their work."""
     db = gradebook.db
     submissions = db.query(api.SubmittedAssignment).join(api.Assignment)
     in_lesson = submissions.filter(api.Assignment.name == lesson)
     under_old = in_lesson.filter(api.SubmittedAssignment.student_id == old).one_or_none()
     if under_old and in_lesson.filter(api.SubmittedAssignment.student_id == new).count():
-        return  # marks under both ids: neither is ours to drop
+        return False
     if under_old:
         under_old.student_id = new
     record = db.get(Record, (lesson, old))
@@ -45,3 +49,4 @@ def _move_marks(course: Course, gradebook: api.Gradebook, lesson: str, old: str,
         course.submitted(name, old).exists() for name in course.lessons()
     ):
         db.query(api.Student).filter_by(id=old).delete()
+    return True
