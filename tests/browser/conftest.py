@@ -21,7 +21,7 @@ OFFLINE = [
     "--disable-background-networking",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
-PATIENCE_MS = 180_000
+PATIENCE_MS = 90_000
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """A real Dask scheduler and two worker processes, on loopback, with no dashboards."""
 
 import json
+import socket
 import subprocess
 import sys
 import time
@@ -73,7 +74,10 @@ def test_work_lost_with_a_worker_is_run_again(course, cluster):
     assert [row["score"] for row in exported(course).values()] == ["7.0", "5.0"] * 2
 
 
-def test_an_address_that_is_none_is_named(course):
+def test_an_address_with_no_scheduler_is_named(course):
     submit(course, "ada", student_notebook(course))
-    done = clinic("grade", "--scheduler", "nonsense://127.0.0.1", cwd=course, status=2)
-    assert "No Dask scheduler answers at nonsense://127.0.0.1" in done.stderr
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        for address in ("nonsense://127.0.0.1", f"tcp://127.0.0.1:{reserved.getsockname()[1]}"):
+            done = clinic("grade", "--scheduler", address, cwd=course, status=2)
+            assert f"No Dask scheduler answers at {address}" in done.stderr

@@ -36,7 +36,10 @@ def harmless_variables() -> dict[str, str]:
     if "PYTHONPATH" in kept:  # kernels start in another folder
         entries = filter(None, kept["PYTHONPATH"].split(os.pathsep))
         kept["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, entries))
-    return kept | {"PYTHONUSERBASE": site.getuserbase()}  # `pip install --user`, under a new HOME
+    return kept | {
+        "PYTHONUSERBASE": site.getuserbase(),  # `pip install --user`, under a new HOME
+        "PYTHONHASHSEED": "0",  # the order of a set must not change a mark from run to run
+    }
 
 
 def server_variables(cache: Path) -> dict[str, str]:

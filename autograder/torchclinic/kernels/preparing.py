@@ -75,7 +75,7 @@ def topics_of(job: Job, request: Request) -> list[str]:
 
 
 def _variables(level: SandboxLevel, scratch: Scratch) -> dict[str, str]:
-    variables = dict(os.environ) if level.name == OFF else harmless_variables()
+    variables = (dict(os.environ) if level.name == OFF else {}) | harmless_variables()
     variables.setdefault("OMP_NUM_THREADS", "1")  # submissions run side by side
     if level.confines:
         variables |= {"HOME": str(scratch.home), "USER": "student", "LOGNAME": "student"}

@@ -100,7 +100,8 @@ def _section(mark: ItemMark, cells: dict[str, Cell]) -> Section:
             tests.append(Test(_kind(name), points, result, repeats))
     cell = cells.get(item.id)
     answer = "".join(cell["source"]) if cell and _is(cell, "solution") else ""
-    title = next((test.result.title for test in tests if test.result.title), item.key)
+    untitled = f"Marked by hand: {item.key}" if item.by_hand else item.key
+    title = next((test.result.title for test in tests if test.result.title), untitled)
     return Section(mark, title, answer, tests)
 
 
