@@ -13,7 +13,7 @@ PYTHON ?= python3
 BIN := "$(ENV)/bin"
 export PATH := $(ENV)/bin:$(PATH)
 # nbval needs all of a notebook's cells in one worker, and class-wide fixtures are made once.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadscope --no-loadscope-reorder
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadscope
 NBVAL := --nbval --nbval-current-env --nbval-cell-timeout 600
 SOURCES := $(wildcard solutions/*/*.ipynb)
 RELEASED := $(wildcard notebooks/*/*.ipynb)
