@@ -74,6 +74,8 @@ def is_close(actual: object, expected: object, rtol: float = 1e-4, atol: float =
 
     The default tolerances allow for float32 sums taken in another order, as a GPU takes them.
     """
+    if type(actual) is type(expected) is float and actual == expected:
+        return True
     import torch
 
     if isinstance(actual, torch.Tensor) and isinstance(expected, torch.Tensor):

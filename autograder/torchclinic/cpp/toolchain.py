@@ -54,7 +54,8 @@ class Toolchain:
         if self.compiler.is_clang:
             return [*flags, "-ferror-limit=3"]
         # Collecting garbage means walking the whole precompiled header, so put it off.
-        return [*flags, "-fmax-errors=3", "--param=ggc-min-heapsize=1048576"]
+        flags += ["--param=ggc-min-heapsize=1048576"]
+        return [*flags, "-fmax-errors=3", "-pipe"]
 
     @property
     def key(self) -> str:

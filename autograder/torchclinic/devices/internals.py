@@ -35,6 +35,7 @@ NAMES = {
     "unwrap": "torch._C:_functorch.get_unwrapped",
     "sparse_indices": "torch:Tensor._indices",
     "sparse_values": "torch:Tensor._values",
+    "set_grad_mode": "torch._C:_set_grad_enabled",
     "parse_to": "torch._C:_nn._parse_to",
     "tensor_text": "torch._tensor_str:_str",
     "pack_padded": "torch:_pack_padded_sequence",

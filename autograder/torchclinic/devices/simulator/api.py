@@ -16,12 +16,22 @@ from .methods import OVERRIDES
 _SHARING = (torch.as_tensor, torch.asarray, torch.sparse_coo_tensor)
 _FROM_DATA = (torch.tensor, *_SHARING)
 _RNNS = (torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu)
+# These work alike on any device and make no tensor. They are most of an optimizer's calls.
+_DEVICE_BLIND = {
+    *(
+        getattr(Tensor, name).__get__
+        for name in ("dtype", "shape", "ndim", "is_sparse", "requires_grad", "is_leaf", "grad_fn")
+    ),
+    *(Tensor.dim, Tensor.size, Tensor.numel, Tensor.__len__, Tensor.__hash__),
+    *(Tensor.is_floating_point, Tensor.is_complex, torch.is_floating_point, torch.is_complex),
+    internals.set_grad_mode,
+}
 
 
 class Api(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})
-        if not labels.machine.count:
+        if not labels.machine.count or func in _DEVICE_BLIND:
             return func(*args, **kwargs)
         if func in OVERRIDES:
             return OVERRIDES[func](*args, **kwargs)

@@ -8,7 +8,7 @@ import torch
 from .. import internals
 from ..errors import not_simulated
 from . import generators, labels, rules
-from .labels import CPU, first_gpu, is_guess, label, tensors_in, where
+from .labels import CPU, first_of, known_place, label, tensors_in
 
 _CROSS_DEVICE = {"copy_", "fill_", "fill", "_foreach_copy_", "resize_as_", "is_same_size"}
 
@@ -40,16 +40,18 @@ class Kernels(internals.DispatchMode):
 
 
 def _run(op: Any, args: Any, kwargs: Any, given: dict[str, Any]) -> Any:
-    known = [] if _signature(op)[0] == "lift_fresh" else _checked(op, given)
+    known, index = ([], CPU) if _signature(op)[0] == "lift_fresh" else _checked(op, given)
     ambient = labels.thread.ambient
-    index = first_gpu(t for _, t in known) if known or ambient is None else ambient
+    if not known and ambient is not None:
+        index = ambient
     if index != CPU and torch.Tag.nondeterministic_seeded in op.tags and not given.get("generator"):
         with generators.drawing_on(index):
             result = op(*args, **kwargs)
     else:
         result = op(*args, **kwargs)
+    inputs = {id(tensor) for _, tensor in known}
     for tensor in tensors_in(result):
-        if not any(tensor is t for _, t in known):  # working in place moves nothing
+        if id(tensor) not in inputs:  # working in place moves nothing
             if index != CPU and labels.storage_of(tensor) is None and not tensor.is_meta:
                 raise not_simulated(f"A GPU tensor with layout {tensor.layout}")
             label(tensor, index, guess=not known and ambient is not None)
@@ -64,25 +66,29 @@ def _run_rows(op: Any, args: Any, kwargs: Any, given: dict[str, Any]) -> Any:
             arg: value[row : row + 1] if isinstance(value, list | tuple) else value
             for arg, value in given.items()
         }
-        homes.append(first_gpu(t for _, t in _checked(op, cells)))
+        homes.append(_checked(op, cells)[1])
     result = op(*args, **kwargs)
     for tensor, index in zip(tensors_in(result), homes, strict=False):
         label(tensor, index)
     return result
 
 
-def _checked(op: Any, given: dict[str, Any]) -> rules.Named:
-    """The inputs that decide the result's device, provided that CUDA accepts them together."""
+def _checked(op: Any, given: dict[str, Any]) -> tuple[rules.Named, int]:
+    """The inputs that decide the result's device, and that device, if CUDA accepts the mixture."""
     name, _, written = _signature(op)
-    named = [(arg, t) for arg, value in given.items() for t in tensors_in(value)]
-    if any(t.is_cuda for _, t in named):
-        raise not_simulated(
-            "Mixing a real GPU with simulated ones",
-            "Move the tensor to the CPU before the simulation starts.",
-        )
-    known = [(arg, t) for arg, t in named if not is_guess(t)]
+    known, places = [], []
+    for argument, value in given.items():
+        for tensor in tensors_in(value):
+            if tensor.is_cuda:
+                raise not_simulated(
+                    "Mixing a real GPU with simulated ones",
+                    "Move the tensor to the CPU before the simulation starts.",
+                )
+            if (place := known_place(tensor)) is not None:
+                known.append((argument, tensor))
+                places.append(place)
     if name in _CROSS_DEVICE:  # the destination decides
-        return known[:1]
-    if labels.thread.strict and len({where(t) for _, t in known}) > 1:
+        return known[:1], first_of(places[:1])
+    if labels.thread.strict and len(set(places)) > 1:
         rules.check_mixture(op, known, written)
-    return known
+    return known, first_of(places)

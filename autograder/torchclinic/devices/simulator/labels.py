@@ -16,6 +16,8 @@ from torch import Tensor
 from .. import internals
 
 CPU = -1
+_SEQUENCES = (list, tuple)
+_PLAIN = {int, float, bool, str, type(None)}  # asking whether these are tensors is slow
 
 
 @dataclasses.dataclass
@@ -63,9 +65,10 @@ def where(tensor: Tensor) -> int:
     return storage_device(storage_of(tensor))
 
 
-def is_guess(tensor: Tensor) -> bool:
-    """True for torch's own temporaries: its C++ asked for "cpu", so we had to guess."""
-    return getattr(storage_of(tensor), "clinic_guess", False)
+def known_place(tensor: Tensor) -> int | None:
+    """None for torch's own temporaries: its C++ asked for "cpu", so we had to guess."""
+    storage = storage_of(tensor)
+    return None if getattr(storage, "clinic_guess", False) else storage_device(storage)
 
 
 def label(tensor: Tensor, index: int, guess: bool = False) -> Tensor:
@@ -79,15 +82,20 @@ def label(tensor: Tensor, index: int, guess: bool = False) -> Tensor:
 
 
 def tensors_in(value: Any) -> list[Tensor]:
-    if isinstance(value, Tensor):
-        return [value]
-    if isinstance(value, list | tuple):
-        return [tensor for item in value for tensor in tensors_in(item)]
-    return []
+    if isinstance(value, _SEQUENCES):
+        return [tensor for item in value if type(item) not in _PLAIN for tensor in tensors_in(item)]
+    return [value] if isinstance(value, Tensor) else []
 
 
 def first_gpu(tensors: Iterable[Tensor]) -> int:
-    return next((index for index in map(where, tensors) if index != CPU), CPU)
+    return first_of(map(where, tensors))
+
+
+def first_of(places: Iterable[int]) -> int:
+    for index in places:
+        if index != CPU:
+            return index
+    return CPU
 
 
 def name_of(index: int) -> str:
