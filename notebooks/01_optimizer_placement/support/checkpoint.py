@@ -12,7 +12,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, StepLR
 
 from support.figures import links, two_runs
-from support.fixtures import make_model, train
+from support.fixtures import make_model, training
 from support.records import differing, first_change, listing, record, setting_change
 from support.verdicts import on_each_machine
 from torchclinic import device
@@ -41,10 +41,10 @@ class Run(NamedTuple):
 
     def go(self, steps: int) -> tuple[list[float], list[float]]:
         """Train, and return the loss and the last group's learning rate at each step."""
-        losses, rates = [], []
+        losses, rates, loop = [], [], training(*self)
         for _ in range(steps):
             rates.append(float(self.optimizer.param_groups[-1]["lr"]))
-            losses += train(self.model, self.optimizer, 1, self.scheduler)
+            losses.append(next(loop))
         return losses, rates
 
 

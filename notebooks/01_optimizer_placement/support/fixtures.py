@@ -1,6 +1,8 @@
 """A small task, a model for it, and the usual training loop."""
 
 from collections import OrderedDict
+from collections.abc import Iterator
+from itertools import islice
 
 import torch
 from torch import nn
@@ -22,6 +24,13 @@ def train(
     model: nn.Module, optimizer: Optimizer, steps: int, scheduler: LRScheduler | None = None
 ) -> list[float]:
     """Fit the values of the actions in the same 128 situations. Return each step's loss."""
+    return list(islice(training(model, optimizer, scheduler), steps))
+
+
+def training(
+    model: nn.Module, optimizer: Optimizer, scheduler: LRScheduler | None = None
+) -> Iterator[float]:
+    """The loop of `train`, a step at a time."""
     draw = torch.Generator().manual_seed(1)
     situations = torch.randn(128, N_INPUTS, generator=draw)
     values = torch.tanh(situations @ (0.7 * torch.randn(N_INPUTS, 16, generator=draw)))
@@ -29,19 +38,17 @@ def train(
     situations = situations.to(weight.device, weight.dtype)
     values = values.to(weight.device, weight.dtype)
 
-    losses = []
-    for _ in range(steps):
+    while True:
         optimizer.zero_grad()
         predicted = model(situations)
         loss = (predicted - values[:, : predicted.shape[1]]).square().mean()
         loss.backward()
         optimizer.step()
-        losses.append(loss.item())
         if isinstance(scheduler, ReduceLROnPlateau):
-            scheduler.step(losses[-1])
+            scheduler.step(loss.item())
         elif scheduler is not None:
             scheduler.step()
-    return losses
+        yield loss.item()
 
 
 class Scale(nn.Module):
