@@ -134,7 +134,7 @@ for shape in [(4, 16), (2, 2, 16)]:
 # %% [markdown]
 # ## Exercises
 #
-# Your notebook is marked from the top down, so an answer cannot call one that comes after it.
+# A notebook runs from the top down, so an answer should not call one that comes after it.
 #
 # ### Exercise 1: Read the error
 #

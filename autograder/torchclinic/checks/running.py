@@ -98,7 +98,7 @@ def from_exception(error: BaseException, ours: set[str], answers: Sequence[objec
             Outcome.NOT_ATTEMPTED,
             diagnosis="not_attempted",
             saw="The answer still raises `NotImplementedError`.",
-            why="Replace that line with your code, run the answer cell, then run this check again.",
+            why="Your code goes in place of that line. An edit counts once its cell has been run.",
         )
     if blame.student_lines(error, ours) or blame.is_bad_signature(error, answers):
         name = type(error).__name__
