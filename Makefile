@@ -15,6 +15,7 @@ export PATH := $(ENV)/bin:$(PATH)
 # nbval needs all of a notebook's cells in one worker, and class-wide fixtures are made once.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadscope
 NBVAL := --nbval --nbval-current-env --nbval-cell-timeout 600
+WARM := $(BIN)/python -c 'import torchclinic.cpp as cpp; cpp.warm()'
 SOURCES := $(wildcard solutions/*/*.ipynb)
 RELEASED := $(wildcard notebooks/*/*.ipynb)
 
@@ -53,7 +54,8 @@ lint: setup
 
 test: setup
 	$(BIN)/clinic release --check
-	$(BIN)/python -c 'import torchclinic.cpp as cpp; cpp.warm()'
+	@# The tests use g++ as well as the preferred compiler, so both headers are built side by side.
+	{ ! command -v g++ >/dev/null || CXX=g++ $(WARM); } & $(WARM) && wait $$!
 	$(PYTEST) $(NBVAL) tests $(SOURCES) $(RELEASED)
 
 test-browser: setup

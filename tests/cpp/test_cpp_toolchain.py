@@ -2,6 +2,7 @@ import shutil
 import subprocess
 import sys
 import uuid
+from types import SimpleNamespace
 
 import pytest
 
@@ -93,6 +94,19 @@ def test_a_failing_machine_is_not_a_compile_error_and_is_not_cached(monkeypatch,
     for _ in range(2):
         with pytest.raises(Unavailable, match="could not do its work"):
             answer.compile()
+
+
+def test_a_venv_finds_the_libtorch_of_the_conda_environment_under_it(monkeypatch, tmp_path):
+    for name in ("include/torch/csrc/api/include/torch/torch.h", "lib/libtorch_cpu.so"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).touch()
+    package = SimpleNamespace(origin=tmp_path / "lib/python3.11/site-packages/torch/__init__.py")
+    with monkeypatch.context() as patch:
+        patch.setattr(system.importlib.util, "find_spec", lambda name: package)
+        patch.setattr(sys, "prefix", str(tmp_path / "venv"))
+        patch.setattr(sys, "base_prefix", str(tmp_path))
+        found = system.find_libtorch()
+    assert (found.include, found.lib) == (tmp_path / "include", tmp_path / "lib")
 
 
 def test_importing_is_cheap():

@@ -1,5 +1,6 @@
 """The `clinic` command: arguments and printing only."""
 
+import importlib
 import sys
 from collections.abc import Callable
 
@@ -34,9 +35,7 @@ for _panel, _commands in _PANELS.items():
 
 
 def main() -> None:
-    # jsonschema loads this optional IRI grammar if it can, which doubles our start-up. No notebook
-    # schema uses it.
-    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    importlib.import_module("torchclinic.no_iri_grammar")
     try:
         app(prog_name="clinic")
     except ClinicError as error:

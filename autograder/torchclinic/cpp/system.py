@@ -57,8 +57,10 @@ class Compiler:
 def find_libtorch() -> Libtorch:
     """The headers and libraries of the installed torch, found without the cost of importing it."""
     spec = importlib.util.find_spec("torch")
-    # A wheel keeps them in the package; conda-forge keeps them in the environment.
-    roots = [Path(spec.origin).parent, Path(sys.prefix)] if spec and spec.origin else []
+    # A wheel keeps them in the package; conda-forge keeps them in the environment, which a venv
+    # may be borrowing from.
+    prefixes = [Path(sys.prefix), Path(sys.base_prefix)]
+    roots = [Path(spec.origin).parent, *prefixes] if spec and spec.origin else []
     headers = [
         h for root in roots for h in root.glob("include/torch/csrc/api/include/torch/torch.h")
     ]

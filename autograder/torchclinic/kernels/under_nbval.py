@@ -15,6 +15,7 @@ from torchclinic.kernels import forking, level
 from torchclinic.kernels.job import CellRun, Job
 
 JOB_FILE, RUNS_FILE, NOTEBOOK = "job.pickle", "runs.jsonl", "cells.ipynb"
+_PLUGINS = ("torchclinic.no_iri_grammar", "nbval.plugin", "torchclinic.kernels.nbval_plugin")
 
 
 def run_under_nbval(job: Job) -> list[CellRun]:
@@ -26,7 +27,7 @@ def run_under_nbval(job: Job) -> list[CellRun]:
         (folder / JOB_FILE).write_bytes(pickle.dumps((job, server, dict(level.known))))
         (folder / RUNS_FILE).touch()
         (folder / "pytest.ini").touch()  # so that pytest looks no further for settings
-        plugins = ["-p", "nbval.plugin", "-p", "torchclinic.kernels.nbval_plugin"]
+        plugins = [word for name in _PLUGINS for word in ("-p", name)]
         environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
         pytest = subprocess.run(
             [sys.executable, "-m", "pytest", *plugins, "--nbval-lax", "-q", "--tb=line", NOTEBOOK],
