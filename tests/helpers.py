@@ -10,10 +10,10 @@ from pathlib import Path
 
 import nbformat
 
+import warm_start
 from torchclinic.course.bank import with_answers
 from torchclinic.course.create import CONFIG
 from torchclinic.grading.template import grade_id
-from torchclinic.kernels import forking
 
 ROOT = Path(__file__).parents[1]
 TINY = ROOT / "tests" / "tiny"
@@ -33,25 +33,21 @@ def environment(**extra):
     return os.environ | {"PATH": path} | extra
 
 
-def run(*command, cwd=None, status=0, pass_fds=(), **extra):
-    options = {"cwd": cwd, "env": environment(**extra), "pass_fds": pass_fds}
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+def run(*command, cwd=None, status=0, **extra):
+    done = subprocess.run(
+        list(map(str, command)), cwd=cwd, env=environment(**extra), capture_output=True, text=True
+    )
+    return _ended_with(status, done)
+
+
+def run_module(*command, cwd=None, status=0, **extra):
+    done = warm_start.run_module(list(map(str, command)), cwd, environment(**extra))
+    return _ended_with(status, done)
+
+
+def _ended_with(status, done):
     assert done.returncode == status, done.stdout + done.stderr
     return done
-
-
-def run_module(module, *arguments, **options):
-    """`python -m`, less two waits: for a fork server of its own, and for an unused IRI grammar.
-
-    The tests of installing, of the demo and of a killed run start the commands cold.
-    """
-    with forking.lent() as server:
-        start = (
-            "import runpy, torchclinic.no_iri_grammar\n"
-            f"from torchclinic.kernels import forking; forking.borrow({server})\n"
-            f"runpy.run_module({module!r}, run_name='__main__', alter_sys=True)"
-        )
-        return run(sys.executable, "-c", start, *arguments, pass_fds=server, **options)
 
 
 def clinic(*arguments, **options):
