@@ -1,7 +1,7 @@
 """`python -m MODULE` in a process of its own, less the ten seconds of starting it.
 
 The process is forked from one that has done the imports, and it borrows the test's fork server.
-The tests of installing, of the demo, of a killed run and in the browser start the commands cold.
+The tests of installing, of the demo and of a killed run start the commands cold.
 """
 
 import multiprocessing
