@@ -21,6 +21,7 @@ from torchclinic import device
 from torchclinic.checks import Exercise, NotAttempted, Wrong, diagnose, is_close
 
 Snapshot = Callable[[nn.Module, Optimizer], object]
+STEPS = 6
 
 exercise = Exercise(
     "snapshot",
@@ -90,20 +91,20 @@ def take(snapshot: Snapshot, model: nn.Module, optimizer: Optimizer) -> tuple[nn
 
 
 def require_forks(
-    snapshot: Snapshot, model: nn.Module, optimizer: Optimizer, after: int = 6, more: int = 3
+    snapshot: Snapshot, model: nn.Module, optimizer: Optimizer, after: int = STEPS
 ) -> None:
-    """Train for `after` steps and fork. Then the copy takes `more`, and the original too."""
+    """Train for `after` steps and fork. Then train the copy, and the original after it."""
     early = train(model, optimizer, after)
     new_model, new_optimizer = take(snapshot, model, optimizer)
     kind = type(optimizer).__name__
     original, copied = record(model, optimizer), record(new_model, new_optimizer)
 
     with diagnose(Wrong("cannot_continue", f"The copy of a run with {kind} cannot take a step.")):
-        losses = train(new_model, new_optimizer, more)
+        losses = train(new_model, new_optimizer, STEPS)
     _require_unchanged(original, record(model, optimizer), "Training the copy", "original")
     trained = record(new_model, new_optimizer)
     with diagnose(Wrong("original_changed", f"The original {kind} can no longer take a step.")):
-        expected = train(model, optimizer, more)
+        expected = train(model, optimizer, STEPS)
     _require_unchanged(trained, record(new_model, new_optimizer), "Training the original", "copy")
 
     goal = record(model, optimizer)
@@ -176,4 +177,4 @@ def is_linked(snapshot: Snapshot) -> None:
 
 @exercise.visible("The copy takes the original's path, and neither disturbs the other")
 def same_path(snapshot: Snapshot) -> None:
-    require_forks(snapshot, *adam_pair(), after=12, more=6)
+    require_forks(snapshot, *adam_pair(), after=12)

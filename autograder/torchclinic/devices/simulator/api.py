@@ -16,7 +16,7 @@ from .methods import OVERRIDES
 _SHARING = (torch.as_tensor, torch.asarray, torch.sparse_coo_tensor)
 _FROM_DATA = (torch.tensor, *_SHARING)
 _RNNS = (torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu)
-# These work alike on any device and make no tensor. They are most of an optimizer's calls.
+# These work alike on any device and make no tensor. An optimizer calls them at every step.
 _DEVICE_BLIND = {
     *(
         getattr(Tensor, name).__get__
