@@ -8,7 +8,7 @@ import time
 from contextlib import closing
 
 import pytest
-from nbgrader.api import Gradebook
+from nbgrader.api import Gradebook, get_alembic_version
 
 from helpers import (
     FITTED,
@@ -17,13 +17,16 @@ from helpers import (
     clinic,
     configure,
     edit,
+    environment,
     exported,
     student_notebook,
     submit,
+    tiny_sources,
 )
 from torchclinic.course.folder import Course
 from torchclinic.grading.batch import Options
 from torchclinic.records import writer
+from torchclinic.records.database import open_gradebook
 from torchclinic.records.marking import Progress, grade_work
 
 GRADE = [sys.executable, "-m", "torchclinic", "grade", "-j", "1"]
@@ -115,3 +118,15 @@ def test_a_due_date_set_later_applies_without_regrading(course):
     assert "0 graded now" in clinic("grade", cwd=course).stdout
     row = exported(course)["ada"]
     assert (row["raw_score"], row["late_submission_penalty"], row["score"]) == ("7.0", "7.0", "0.0")
+
+
+def test_a_new_gradebook_has_nbgraders_version_and_needs_nothing_on_the_path(tmp_path, monkeypatch):
+    course = Course.open(tiny_sources(tmp_path / "course"))
+    with monkeypatch.context() as bare:
+        bare.setenv("PATH", "")
+        with open_gradebook(course) as gradebook:
+            assert gradebook.students == []
+    with closing(sqlite3.connect(course.root / "gradebook.db")) as database:
+        stamps = database.execute("select version_num from alembic_version").fetchall()
+    monkeypatch.setenv("PATH", environment()["PATH"])
+    assert stamps == [(get_alembic_version(),)]

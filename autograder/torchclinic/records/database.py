@@ -1,15 +1,15 @@
 """nbgrader's gradebook, with one table of our own in it."""
 
-import os
-import shutil
-import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from nbgrader.api import Gradebook
-from sqlalchemy import JSON, String
+from nbgrader.dbutil import ALEMBIC_DIR
+from sqlalchemy import JSON, NullPool, String, create_engine, inspect
 from sqlalchemy.exc import DatabaseError
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
@@ -46,8 +46,8 @@ def open_gradebook(course: Course) -> Iterator[Gradebook]:
     url = course.directory.db_url
     if url.startswith("sqlite:") and "?" not in url:
         url += f"?timeout={BUSY_SECONDS}"
-    _put_alembic_on_path()
     try:
+        _stamp_if_new(url)
         gradebook = Gradebook(url, course.directory.course_id or "default_course")
         with gradebook:
             _Base.metadata.create_all(gradebook.engine)
@@ -60,8 +60,8 @@ def open_gradebook(course: Course) -> Iterator[Gradebook]:
         ) from error
 
 
-def _put_alembic_on_path() -> None:
-    """nbgrader runs it to make a gradebook, and our environment may not be activated."""
-    scripts = sysconfig.get_path("scripts")
-    if shutil.which("alembic") != shutil.which("alembic", path=scripts):
-        os.environ["PATH"] = os.pathsep.join([scripts, os.environ.get("PATH", os.defpath)])
+def _stamp_if_new(url: str) -> None:
+    """nbgrader would ask an `alembic` command for its version: slow, and perhaps not on PATH."""
+    with create_engine(url, poolclass=NullPool).begin() as connection:
+        if not inspect(connection).get_table_names():
+            MigrationContext.configure(connection).stamp(ScriptDirectory(ALEMBIC_DIR), "head")
