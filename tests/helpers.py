@@ -9,15 +9,18 @@ import sys
 from pathlib import Path
 
 import nbformat
+import pytest
 
 import warm_start
 from torchclinic.course.bank import with_answers
 from torchclinic.course.create import CONFIG
 from torchclinic.grading.template import grade_id
+from torchclinic.kernels import sandbox_level
 
 ROOT = Path(__file__).parents[1]
 TINY = ROOT / "tests" / "tiny"
 LESSONS = sorted(path.parent.name for path in ROOT.glob("solutions/*/*.ipynb"))
+SANDBOX_SETTINGS = {"full": "on", "landlock": "landlock", "off": "off"}
 
 RIGHT = {
     "halve": "def halve(x):\n    return x / 2",
@@ -63,6 +66,12 @@ def nbgrader(*arguments, **options):
 def scores(*arguments, **options):
     lines = clinic("score", "--json", *arguments, **options).stdout.splitlines()
     return [json.loads(line) for line in lines]
+
+
+def require_sandbox(level, monkeypatch):
+    monkeypatch.setenv("CLINIC_SANDBOX", SANDBOX_SETTINGS[level])
+    if sandbox_level().name != level:
+        pytest.skip(sandbox_level().description)
 
 
 def tiny_sources(folder):

@@ -3,6 +3,7 @@
 import pytest
 
 from helpers import (
+    FULL,
     RIGHT,
     WRONG,
     as_bytes,
@@ -11,6 +12,7 @@ from helpers import (
     edit,
     exported,
     insert,
+    require_sandbox,
     scores,
     student_notebook,
     submit,
@@ -68,3 +70,19 @@ def test_an_error_is_tried_again_on_the_next_run(course):
     assert (row["status"], row["score"]) == ("error", "")
     clinic("grade", cwd=course)
     assert exported(course)["ada"]["score"] == "4.0"
+
+
+def test_an_answer_that_landlock_keeps_from_tmp_goes_to_review(course, monkeypatch):
+    require_sandbox("full", monkeypatch)
+    saves = "def halve(x):\n    torch.save(x, '/tmp/x.pt')\n    return torch.load('/tmp/x.pt') / 2"
+    notebook = student_notebook(course, **RIGHT | {"halve": saves})
+    assert score_one(course, notebook, status=0)["score"] == FULL
+    wrong = student_notebook(course, **RIGHT | {"halve": saves + "0"})
+    assert score_one(course, wrong, status=0)["score"] == 4
+
+    require_sandbox("landlock", monkeypatch)
+    result = score_one(course, notebook, status=1)
+    assert (result["status"], result["score"]) == ("review", 4)
+    assert "`/tmp`" in result["notes"][0]
+    mentions = student_notebook(course, **RIGHT | {"halve": RIGHT["halve"] + "  # not in /tmp"})
+    assert score_one(course, mentions, status=0)["score"] == FULL

@@ -13,13 +13,13 @@ import psutil
 import pytest
 
 import torchclinic
+from helpers import SANDBOX_SETTINGS, require_sandbox
 from torchclinic.errors import Unavailable
 from torchclinic.kernels import level, preparing, sandbox_level
 from torchclinic.kernels.sandbox import landlock
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
 
-SETTINGS = {"full": "on", "landlock": "landlock", "off": "off"}
 NOBODY = 65534
 
 # A grader of its own, so that it can be another user, with another home, Python and environment.
@@ -98,12 +98,6 @@ SECRETS = {"solution", "beside the package", "checkout in the venv", "link in th
 SECRETS |= {"write library", "write shown", "write C++ cache", "variable", "grader's variables"}
 
 
-def require(name, monkeypatch):
-    monkeypatch.setenv("CLINIC_SANDBOX", SETTINGS[name])
-    if sandbox_level().name != name:
-        pytest.skip(sandbox_level().description)
-
-
 def make_home(home):
     """A home that holds a course, which holds a virtual environment and an editable package."""
     course = home / "course"
@@ -147,8 +141,8 @@ def as_nobody(home, command):
 
 @pytest.mark.parametrize("user", ["ours", "nobody"])
 def test_what_a_cell_reaches_at_each_level(tmp_path_factory, monkeypatch, user):
-    require("landlock", monkeypatch)
-    require("full", monkeypatch)
+    require_sandbox("landlock", monkeypatch)
+    require_sandbox("full", monkeypatch)
     if user == "nobody" and os.getuid():
         pytest.skip("the other case already ran without privileges")
     home = tmp_path_factory.mktemp("home")
@@ -165,7 +159,9 @@ def test_what_a_cell_reaches_at_each_level(tmp_path_factory, monkeypatch, user):
             f"HOME, PORT, WITNESS = {str(home)!r}, {tcp.getsockname()[1]}, {witness.pid}{ATTEMPTS}"
         )
         cases = [
-            (setting, kind) for setting in SETTINGS.values() for kind in ("forked", "ordinary")
+            (setting, kind)
+            for setting in SANDBOX_SETTINGS.values()
+            for kind in ("forked", "ordinary")
         ][:-1]
         command = [course / ".venv/bin/python", "-c", GRADER, cell, course, json.dumps(cases)]
         command = as_nobody(home, command) if ids else command
@@ -185,7 +181,7 @@ def test_what_a_cell_reaches_at_each_level(tmp_path_factory, monkeypatch, user):
 
 @pytest.mark.parametrize("name", ["full", "landlock"])
 def test_a_course_inside_a_shown_folder_stays_hidden(run, tmp_path, monkeypatch, name):
-    require(name, monkeypatch)
+    require_sandbox(name, monkeypatch)
     for file in ("open/a", "deep/b", "deep/course/c"):
         (tmp_path / file).parent.mkdir(exist_ok=True)
         (tmp_path / file).write_text("seen")
@@ -198,7 +194,7 @@ def test_a_course_inside_a_shown_folder_stays_hidden(run, tmp_path, monkeypatch,
 
 
 def test_landlock_alone_refuses_the_ports_of_services(run, monkeypatch):
-    require("landlock", monkeypatch)
+    require_sandbox("landlock", monkeypatch)
     if landlock.version() < 4:
         pytest.skip("Landlock has known ports since Linux 6.7")
     with socket.socket() as listener:
@@ -216,7 +212,7 @@ def test_landlock_alone_refuses_the_ports_of_services(run, monkeypatch):
 @pytest.mark.parametrize("name", ["full", "landlock"])
 def test_a_gpu_gets_an_ordinary_kernel_and_its_device_files(run, tmp_path, monkeypatch, name):
     """A plain file stands in for the device, so this says nothing of CUDA itself."""
-    require(name, monkeypatch)
+    require_sandbox(name, monkeypatch)
     (node := tmp_path / "nvidia0").write_text("device")
     monkeypatch.setattr(preparing, "gpu_nodes", lambda: [str(node)])
     cells = {
@@ -230,8 +226,8 @@ def test_a_gpu_gets_an_ordinary_kernel_and_its_device_files(run, tmp_path, monke
 
 
 def test_a_host_that_forbids_namespaces_gets_landlock(monkeypatch):
-    require("landlock", monkeypatch)
-    require("full", monkeypatch)
+    require_sandbox("landlock", monkeypatch)
+    require_sandbox("full", monkeypatch)
     script = "from torchclinic.kernels import sandbox_level; print(sandbox_level())"
     # The setting belongs to the new user namespace, and ends with it.
     forbid = 'echo 0 > /proc/sys/user/max_user_namespaces; exec setpriv --bounding-set=-all "$@"'

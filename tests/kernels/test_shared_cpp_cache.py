@@ -7,6 +7,7 @@ import pytest
 
 from torchclinic import cpp
 from torchclinic.grading import grader
+from torchclinic.grading.batch import Options, grade_all, workers
 from torchclinic.grading.task import Assignment, Status, Task
 from torchclinic.grading.template import Template
 from torchclinic.kernels import cpp_cache, sandbox_level
@@ -78,8 +79,19 @@ def test_a_submission_reads_the_cache_and_cannot_write_to_it(tmp_path, monkeypat
     assert not (shared / "planted").exists() and not (tmp_path / "cpp" / "private").exists()
 
 
-def test_a_missing_compiler_is_our_error_and_is_found_once(monkeypatch, trusted_runs):
-    monkeypatch.setenv("CXX", "no-such-compiler")
-    for graded in (grader.grade(task(42)), grader.grade(task(1))):
+def test_a_missing_compiler_is_our_error_until_it_is_installed(monkeypatch, trusted_runs):
+    def batch(*answers):
+        with workers(Options()) as pool:
+            results = grade_all(enumerate(map(task, answers)), pool, lambda _: task(42).files)
+            return [graded for _, graded in results]
+
+    with monkeypatch.context() as machine:
+        machine.setenv("CXX", "no-such-compiler")
+        first, second = batch(42, 1)
+    for graded in (first, second):
         assert graded.status is Status.ERROR and "no-such-compiler" in graded.notes[0]
     assert len(trusted_runs) == 1
+
+    # In the same process, as under formgrader or on a Dask worker.
+    (graded,) = batch(42)
+    assert (graded.status, graded.score) == (Status.GRADED, 1), graded

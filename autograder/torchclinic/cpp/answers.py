@@ -18,6 +18,13 @@ def expect(name: str, harness: Harness) -> None:
     _expected[name] = harness
 
 
+def build_expected() -> None:
+    """Put the header and every expected harness in the cache. Raises `Unavailable`."""
+    tools = toolchain.find(print)
+    for harness in _expected.values():
+        build.compile_harness(tools, harness)
+
+
 @dataclass(frozen=True)
 class Answer:
     """What `%%cpp name` binds to `name`. It holds only text, so it exists even if that is wrong."""

@@ -1,6 +1,7 @@
 """Grade many submissions side by side, and make sure that no zero is our own fault."""
 
 import os
+import secrets
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -58,7 +59,8 @@ def grade_all(
     tasks: Iterable[tuple[Key, Task]], pool: Workers, solution_of: Callable[[str], Files]
 ) -> Iterator[tuple[Key, Graded]]:
     """Yield results as they come. Only a few tasks are read ahead, so memory stays flat."""
-    waiting = iter(tasks)
+    batch = secrets.token_hex(8)
+    waiting = ((key, replace(task, batch=batch)) for key, task in tasks)
     running: dict[Future[Graded], tuple[Key, Task]] = {}
     references: dict[tuple[str, ...], Graded] = {}
     while True:

@@ -10,12 +10,14 @@ from torchclinic.files import Files
 from torchclinic.grading.autograded import autograded_notebook
 from torchclinic.grading.execution import execute
 from torchclinic.grading.rebuild import Rebuilt
-from torchclinic.grading.scoring import score
+from torchclinic.grading.scoring import Scores, score
 from torchclinic.grading.selection import Selection, select
-from torchclinic.grading.task import Assignment, Graded, Mark, Status, Task
+from torchclinic.grading.task import Graded, Mark, Status, Task
 from torchclinic.grading.template import Role, Template, grade_id, points_of
 from torchclinic.kernels.cpp_cache import warm_cpp_cache
 from torchclinic.kernels.direct import run_directly
+from torchclinic.kernels.level import sandbox_level
+from torchclinic.kernels.request import LANDLOCK
 from torchclinic.kernels.under_nbval import run_under_nbval
 
 
@@ -47,12 +49,12 @@ def _grade(task: Task) -> Graded:
             marks += _nothing_for(template)
             continue
         rebuilt = selection.chosen[template.name][1]
-        _prepare_cpp(template, task.assignment)
+        _prepare_cpp(template, task)
         execution = execute(rebuilt, beside, task.assignment.limits, runner)
         scores = score(rebuilt, execution)
         marks += scores.marks.values()
         notes += rebuilt.notes + scores.notes
-        doubts += scores.doubts
+        doubts += scores.doubts + _sandbox_doubts(rebuilt, scores)
         answered |= _answered(rebuilt, notes)
         files[f"{template.name}.ipynb"] = autograded_notebook(rebuilt, execution, scores.marks)
 
@@ -63,12 +65,24 @@ def _grade(task: Task) -> Graded:
     return Graded(status, list(dict.fromkeys(doubts + notes)), marks, files, answered)
 
 
-def _prepare_cpp(template: Template, assignment: Assignment) -> None:
+def _prepare_cpp(template: Template, task: Task) -> None:
     """Before any clock starts, and with nothing of the student's."""
     sources = [cell.source for cell in template.cells if cell.cell_type == "code"]
     if any("torchclinic.cpp" in source for source in sources):
         set_up = "" if template.set_up is None else template.cells[template.set_up].source
-        warm_cpp_cache(set_up, assignment.files, assignment.limits)
+        warm_cpp_cache(set_up, task.assignment.files, task.assignment.limits, task.batch)
+
+
+def _sandbox_doubts(rebuilt: Rebuilt, scores: Scores) -> list[str]:
+    """Landlock alone cannot give a kernel a /tmp of its own, so a right answer may have failed."""
+    code = (part.source for part in rebuilt.parts if part.cell_type == "code")
+    lost = not all(mark.passed for mark in scores.marks.values())
+    if lost and any("/tmp" in source for source in code) and sandbox_level().name == LANDLOCK:
+        return [
+            "The code uses `/tmp`, which this machine's sandbox refuses, so a right answer may "
+            "have failed. Grade it under the full sandbox, or mark it by hand."
+        ]
+    return []
 
 
 def _files_beside(task: Task, selection: Selection, notes: list[str]) -> Files:

@@ -44,6 +44,7 @@ class Task:
     files: Files
     refused: dict[str, str] = field(default_factory=dict)  # files that were not read, and why
     nbval: bool = False
+    batch: str = ""  # tasks of one batch share what a worker prepares for them
 
 
 @dataclass(frozen=True)

@@ -8,21 +8,18 @@ from torchclinic.kernels.direct import run_directly
 from torchclinic.kernels.job import Code, Job, Limits
 
 _SECONDS = 3600
-_BUILD = """
-from torchclinic.cpp import answers, build, toolchain
-
-tools = toolchain.find(print)
-for harness in answers._expected.values():
-    build.compile_harness(tools, harness)
-"""
+_BUILD = "from torchclinic.cpp.answers import build_expected; build_expected()"
 
 _lock = threading.Lock()
-_failures: dict[tuple[str, str], str] = {}  # empty for a lesson that is warm
+_failures: dict[tuple[str, str, str], str] = {}  # empty for a lesson that is warm
 
 
-def warm_cpp_cache(set_up: str, files: Files, limits: Limits) -> None:
-    """Build the header, and the harnesses that `set_up` names with `cpp.expect`, once a process."""
-    key = set_up, digest(files)
+def warm_cpp_cache(set_up: str, files: Files, limits: Limits, batch: str) -> None:
+    """Build the header, and the harnesses that `set_up` names with `cpp.expect`, once a batch.
+
+    formgrader and Dask's workers outlive a batch, and by the next the machine may have changed.
+    """
+    key = batch, set_up, digest(files)
     with _lock:
         if key not in _failures:
             _failures[key] = _build(set_up, files, limits)
