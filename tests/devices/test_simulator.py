@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+import traceback
 
 import numpy as np
 import pytest
@@ -324,3 +325,28 @@ def test_backward_after_the_gpus_are_gone_says_so():
     loss = nn.DataParallel(nn.Linear(2, 2).cuda())(torch.ones(4, 2)).sum()
     with gpus(0), pytest.raises(NotSimulated, match="same gpus"):
         loss.backward()
+
+
+def frames_of(code, match):
+    with pytest.raises(RuntimeError, match=match) as caught:
+        code()
+    return [frame.name for frame in traceback.extract_tb(caught.value.__traceback__)]
+
+
+def test_a_traceback_has_the_frames_that_it_has_without_the_simulator():
+    layer, wide = nn.Linear(2, 2), torch.ones(1, 3)
+    with gpus(0):
+        plain = frames_of(lambda: layer(wide), "shapes")
+    layer.cuda()
+    assert plain[-1] == "forward"
+    assert frames_of(lambda: layer(wide.cuda()), "shapes") == plain
+    assert frames_of(lambda: layer(torch.ones(1, 2)), "same device") == plain
+
+
+def test_a_hook_stays_in_the_traceback():
+    def hook(gradient):
+        return gradient + torch.ones(3, device="cuda")
+
+    weight = torch.ones(2, device="cuda", requires_grad=True)
+    weight.register_hook(hook)
+    assert frames_of(weight.sum().backward, "must match")[-1] == "hook"

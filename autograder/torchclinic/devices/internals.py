@@ -60,6 +60,8 @@ CUDA_ONLY_NAMES = {
     "gather": "torch._C:_gather",
     "broadcast": "torch._C:_broadcast_coalesced",
 }
+# The modules whose frames torch puts round a dispatch mode. Nothing breaks if they move.
+DISPATCH_WRAPPERS = ("torch._compile", "torch._dynamo.eval_frame", "torch._ops")
 
 
 @functools.cache

@@ -11,6 +11,7 @@ from ..errors import not_simulated
 from . import labels, rules
 from .labels import CPU, first_gpu, index_of, label, tensors_in, where
 from .methods import OVERRIDES
+from .tracebacks import drop_our_frames
 
 # These may share memory with their argument, which must not be relabelled.
 _SHARING = (torch.as_tensor, torch.asarray, torch.sparse_coo_tensor)
@@ -33,22 +34,30 @@ class Api(TorchFunctionMode):
         kwargs = dict(kwargs or {})
         if not labels.machine.count or func in _DEVICE_BLIND:
             return func(*args, **kwargs)
-        if func in OVERRIDES:
-            return OVERRIDES[func](*args, **kwargs)
-        if func is torch.device:
-            return func("cuda", *args) if args and type(args[0]) is int else func(*args, **kwargs)
-        if func in _RNNS:
-            rules.check_rnn(*args)
-        elif func is torch.meshgrid and len(set(map(where, tensors_in(args)))) > 1:
-            raise RuntimeError("torch.meshgrid expects all tensors to have the same device")
-        elif func is Tensor.new and len(args) == 2 and isinstance(args[1], Tensor):
-            rules.check_alias(where(args[0]), args[1])
-        elif func is internals.pack_padded:
-            rules.check_lengths(args[1])
-        result = _call(func, args, kwargs)
-        if func in (internals.pack_padded, internals.pad_packed):
-            label(result[1], CPU)  # lengths live on the host
-        return result
+        try:
+            return _simulate(func, args, kwargs)
+        except RuntimeError as error:  # other kinds may be our own faults, and keep their frames
+            drop_our_frames(error)
+            raise
+
+
+def _simulate(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    if func in OVERRIDES:
+        return OVERRIDES[func](*args, **kwargs)
+    if func is torch.device:
+        return func("cuda", *args) if args and type(args[0]) is int else func(*args, **kwargs)
+    if func in _RNNS:
+        rules.check_rnn(*args)
+    elif func is torch.meshgrid and len(set(map(where, tensors_in(args)))) > 1:
+        raise RuntimeError("torch.meshgrid expects all tensors to have the same device")
+    elif func is Tensor.new and len(args) == 2 and isinstance(args[1], Tensor):
+        rules.check_alias(where(args[0]), args[1])
+    elif func is internals.pack_padded:
+        rules.check_lengths(args[1])
+    result = _call(func, args, kwargs)
+    if func in (internals.pack_padded, internals.pad_packed):
+        label(result[1], CPU)  # lengths live on the host
+    return result
 
 
 def _call(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
