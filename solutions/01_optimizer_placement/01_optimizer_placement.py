@@ -85,7 +85,6 @@ morning = train(resumed, resumed.optimizer, steps=60)
 
 for step in range(3):
     print(f"step {100 + step}: uninterrupted {carried_on[step]:.5f}, resumed {morning[step]:.5f}")
-assert morning[0] == carried_on[0] and morning[1] > 50 * carried_on[1]
 
 runs = {"uninterrupted": evening + carried_on, "resumed": dict(enumerate(morning, 100))}
 clinic.views.curves(runs, mark=(100, "checkpoint"), log=True)
@@ -94,7 +93,12 @@ clinic.views.curves(runs, mark=(100, "checkpoint"), log=True)
 # The answer is **C**. The weights came back perfectly, so an evaluation of the loaded agent would
 # have found nothing wrong. The damage is done by the first *step*. This small problem recovers, and
 # a large one may not, but either way it is no longer the run that you saved.
-#
+
+# %%
+assert morning[0] == carried_on[0]  # not just close: the very same number
+assert morning[1] > 50 * carried_on[1]  # and one step later, over 50 times as large
+
+# %% [markdown]
 # ## Look inside
 #
 # Start with what was saved, and with what the optimizer has.

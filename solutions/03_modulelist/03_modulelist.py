@@ -71,13 +71,18 @@ moved = (first - before["hidden[0].weight"]).abs().max()
 
 print(f"loss: {history[0]:.2f} at the start, {history[-1]:.2f} at the end")
 print(f"first hidden layer: gradient of size {first.grad.norm():.1f}, weights moved by {moved}")
-assert history[-1] < history[0] / 4 and first.grad.norm() > 0 and moved == 0
 
 # %% [markdown]
 # The answer is **D**. The two things that you would check first both look healthy: the loss went
 # down, and the layer has a gradient. Yet its weights have not moved at all. The head did the
 # learning alone, by making the best of three layers of random features.
-#
+
+# %%
+assert history[-1] < history[0] / 4  # the loss falls
+assert first.grad.norm() > 0  # the layer gets a gradient
+assert moved == 0  # and not one of its weights changes
+
+# %% [markdown]
 # ## Look inside
 #
 # Here is everything that the model holds, and how far each layer moved in training.

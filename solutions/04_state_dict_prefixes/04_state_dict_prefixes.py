@@ -113,7 +113,6 @@ report = model.load_state_dict(checkpoint, strict=False)
 
 loaded = len(checkpoint) - len(report.unexpected_keys)
 print(f"No error. Tensors loaded: {loaded} of {len(checkpoint)}")
-assert report.unexpected_keys == list(checkpoint)
 
 show_predictions(
     "The same class, and the same checkpoint",
@@ -125,7 +124,12 @@ show_predictions(
 # None. The model still has the random weights that it was built with, and it does no better than a
 # guess. `strict=False` does not make torch try harder to match things up. It only stops torch from
 # telling you that they did not match. That first error was doing you a favour.
-#
+
+# %%
+# What `load_state_dict` returns is its only warning: every key in the file went unused.
+assert report.unexpected_keys == list(checkpoint)
+
+# %% [markdown]
 # ## Look inside
 #
 # A state dict is a dict from names to tensors. It holds every parameter, and buffers such as

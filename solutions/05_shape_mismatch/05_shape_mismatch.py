@@ -89,9 +89,6 @@ from support.figures import search_grid
 from support.search import run_search
 
 runs = run_search(configure)
-outcomes = [run.outcome for run in runs]
-assert [outcomes.count(kind) for kind in ("crashed", "wrong settings", "right")] == [12, 3, 1]
-assert len({run.losses[-1] for run in runs if run.losses}) == 1
 search_grid(runs)
 
 # %% [markdown]
@@ -100,7 +97,13 @@ search_grid(runs)
 #
 # Here every trial starts from the same seed. With different seeds the four losses would differ a
 # little, one would be lowest, and you would report its hidden size as a finding.
-#
+
+# %%
+outcomes = [run.outcome for run in runs]
+assert [outcomes.count(kind) for kind in ("crashed", "wrong settings", "right")] == [12, 3, 1]
+assert len({run.losses[-1] for run in runs if run.losses}) == 1  # four trials, one loss
+
+# %% [markdown]
 # ## Look inside
 #
 # Follow one batch through the model of the trial that crashed.
