@@ -127,7 +127,7 @@ def as_nobody(home, command):
             subprocess.run(["mount", "-nt", "tmpfs", "-o", "mode=755", "open", folder], check=True)
         os.umask(0o022)
         for path, descriptor in kept.items():
-            os.makedirs(path)
+            os.makedirs(path, exist_ok=True)  # conda's libraries lie inside its Python
             bind = ["mount", "-nc", "--bind", f"/proc/self/fd/{{descriptor}}", path]
             subprocess.run(bind, check=True, pass_fds=[descriptor])
         os.setgroups([]); os.setgid({NOBODY}); os.setuid({NOBODY})
