@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
-from alembic.migration import MigrationContext
-from alembic.script import ScriptDirectory
 from nbgrader.api import Gradebook
 from nbgrader.dbutil import ALEMBIC_DIR
 from sqlalchemy import JSON, NullPool, String, create_engine, inspect
@@ -63,5 +61,10 @@ def open_gradebook(course: Course) -> Iterator[Gradebook]:
 def _stamp_if_new(url: str) -> None:
     """nbgrader would ask an `alembic` command for its version: slow, and perhaps not on PATH."""
     with create_engine(url, poolclass=NullPool).begin() as connection:
-        if not inspect(connection).get_table_names():
-            MigrationContext.configure(connection).stamp(ScriptDirectory(ALEMBIC_DIR), "head")
+        if inspect(connection).get_table_names():
+            return
+        # Slow to import, and needed once in a course's life.
+        from alembic.migration import MigrationContext
+        from alembic.script import ScriptDirectory
+
+        MigrationContext.configure(connection).stamp(ScriptDirectory(ALEMBIC_DIR), "head")
