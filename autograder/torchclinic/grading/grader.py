@@ -80,7 +80,7 @@ def _sandbox_doubts(rebuilt: Rebuilt, scores: Scores) -> list[str]:
     if lost and any("/tmp" in source for source in code) and sandbox_level().name == LANDLOCK:
         return [
             "The code uses `/tmp`, which this machine's sandbox refuses, so a right answer may "
-            "have failed. Grade it under the full sandbox, or mark it by hand."
+            "have failed. Mark it by hand, or run `clinic grade --force` under the full sandbox."
         ]
     return []
 
