@@ -170,6 +170,10 @@ def is_out_of_reach() -> bool:
     )
 
 
+def is_replica(module: object) -> bool:
+    return getattr(module, "_is_replica", False)
+
+
 def is_compiled(layer: torch.nn.Module) -> bool:
     return "_orig_mod" in layer._modules or layer._compiled_call_impl is not None
 

@@ -197,6 +197,28 @@ def test_a_bug_that_begins_late_is_found(kind):
     assert kinds(report) == [(kind, "bug")]
 
 
+def test_a_pass_with_a_graph_after_the_training_is_no_bug():
+    model = nn.Linear(4, 1)
+    optimizer = torch.optim.Adam(model.parameters())
+    with clinic.watch() as report:
+        train(model, 45, optimizer)
+        for each in (model, nn.Linear(4, 1)):
+            each(torch.randn(6, 4))
+    assert kinds(report) == []
+
+
+def test_a_replica_makes_no_new_layer():
+    with clinic.gpus(2), clinic.watch() as report:
+        model = nn.Sequential(nn.Linear(4, 1)).cuda()
+        optimizer = torch.optim.SGD(nn.Linear(4, 1).parameters(), lr=0.1)
+        for _ in range(2):
+            model(x := torch.randn(6, 4).cuda()).sum().backward()
+            optimizer.step()
+        with torch.no_grad():
+            nn.DataParallel(model)(x)
+    assert set(kinds(report)) == {("stale-optimizer", "bug")}
+
+
 def test_a_long_run_is_warned_before_it_ends(capsys):
     with clinic.watch():
         train(small(), 31, clear=False)

@@ -64,6 +64,8 @@ class Weights(Detector):
     def settle(self, whole: bool) -> None:
         ledger = self.ledger
         stepping = [stepper for stepper in ledger.steppers if stepper.steps and stepper.groups]
+        if stepping and not ledger.passes and not any(ledger.steppers.values()):
+            return  # this look came after the training, and saw none
         held = {id(tensor) for stepper in ledger.steppers for tensor in stepper.tensors}
         # If weights that nothing steps came into use midway, it is the time since then that counts.
         entries = ledger.entries.values()

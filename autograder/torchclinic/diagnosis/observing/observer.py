@@ -267,7 +267,8 @@ def _hear_group(optimizer: Optimizer, param_group: Any) -> None:
 
 
 def _hear_parameter(observer: Observer, layer: nn.Module, name: str, parameter: Any) -> None:
-    if observer.layers and observer.closely and isinstance(parameter, nn.Parameter):
+    is_new = isinstance(parameter, nn.Parameter) and not torch_internals.is_replica(layer)
+    if observer.layers and observer.closely and is_new:
         observer.tell("parameter_made", layer, parameter)
 
 
