@@ -24,7 +24,7 @@ RELEASED := $(wildcard notebooks/*/*.ipynb)
 INSTALL := .venv/bin/python -m pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: setup lab formgrader demo check lint quick-lint test test-browser test-gpu test-versions \
-	test-lowest-direct test-highest test-architectures mutants bench
+	test-lowest-direct test-highest test-architectures variants mutants bench
 
 setup: $(READY)
 
@@ -65,8 +65,8 @@ lint: quick-lint
 	for support in solutions/*/support; do \
 		cache="$(CURDIR)/.mypy_cache/$$(basename $${support%/*})"; \
 		test -d "$$cache" || cp -R .mypy_cache/package "$$cache"; \
-		(cd $$support/.. && $(BIN)/mypy --config-file ../../pyproject.toml --cache-dir "$$cache" support) \
-			|| exit 1; \
+		(cd $$support/.. && $(BIN)/mypy --config-file ../../pyproject.toml --cache-dir "$$cache" \
+			$$(ls -d support variants 2>/dev/null)) || exit 1; \
 	done
 
 test: setup
@@ -95,6 +95,9 @@ test-architectures: test-%: setup
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .versions/$*
 	$(BIN)/uv pip install --python .versions/$* --editable '.[architectures]' hypothesis pytest-xdist
 	$(VERSIONED) --dist load tests/architectures/test_*.py
+
+variants: setup
+	$(BIN)/clinic verify 07_rounds --all
 
 mutants: setup
 	$(BIN)/clinic verify --mutants

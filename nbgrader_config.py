@@ -9,6 +9,10 @@ configure(c, root=Path(__file__).parent)
 
 c.CourseDirectory.course_id = "torch-clinic"
 
+# The lessons here go to everyone, so they are dealt with no secret. To mark a class in this folder,
+# delete the next line and run `clinic release`.
+c.TorchClinic.open_variants = True
+
 # Where students fetch from and submit to, if you use nbgrader's exchange.
 # c.Exchange.root = "/srv/nbgrader/exchange"
 

@@ -42,7 +42,7 @@ def test_whatever_the_package_imports_is_declared():
 def test_the_lessons_use_public_names_alone():
     used = {
         (module, name)
-        for path in ROOT.glob("solutions/*/support/*.py")
+        for path in ROOT.glob("solutions/*/support/**/*.py")
         for module, name in imports_in(path.read_text())
         if module.startswith("torchclinic") and name and module != "torchclinic.views.style"
     }

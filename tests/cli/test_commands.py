@@ -123,7 +123,7 @@ def test_init_from_a_git_url(tmp_path):
     with Gradebook(f"sqlite:///{tmp_path}/course/gradebook.db") as gradebook:
         assert gradebook.find_assignment("tiny").max_score == 9
     assert (tmp_path / "course/notebooks/tiny/tiny.ipynb").exists()
-    assert (ROOT / "nbgrader_config.py").read_text() == CONFIG
+    assert set(CONFIG.splitlines()) < set((ROOT / "nbgrader_config.py").read_text().splitlines())
 
 
 def test_a_roster_given_later_takes_the_marks_along(course):

@@ -9,10 +9,15 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from helpers import LESSONS, ROOT, clinic, points_by_exercise, read_csv, scores
+from helpers import ROOT, clinic, points_by_exercise, read_csv, scores
 from promises import surface
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/surface.json"))
+
+
+def lessons_of(release):
+    with zipfile.ZipFile(release / "lessons.zip") as archive:
+        return sorted({name.partition("/")[0] for name in archive.namelist()})
 
 
 @pytest.fixture(params=RELEASES, ids=lambda path: path.name)
@@ -90,7 +95,9 @@ def test_the_json_of_a_score_keeps_its_fields(release, tmp_path):
 
 @pytest.mark.slow
 class TestStudentsCopies:
-    @pytest.mark.parametrize("lesson", LESSONS)
+    @pytest.mark.parametrize(
+        ("release", "lesson"), [(path, name) for path in RELEASES for name in lessons_of(path)]
+    )
     def test_a_notebook_still_runs_on_the_support_that_came_with_it(
         self, release, lesson, tmp_path
     ):
@@ -105,9 +112,10 @@ class TestStudentsCopies:
 
     def test_notebooks_are_marked_truly_by_todays_lessons(self, release, tmp_path):
         folder = unpacked(release, "lessons", tmp_path)
-        paths = [folder / name / f"{file}.ipynb" for name in LESSONS for file in (name, "finished")]
+        lessons = lessons_of(release)
+        paths = [folder / name / f"{file}.ipynb" for name in lessons for file in (name, "finished")]
         assert [(r["lesson"], r["score"], r["notes"]) for r in scores(*paths, cwd=ROOT)] == [
             (name, points, [])
-            for name in LESSONS
+            for name in lessons
             for points in (0, points_by_exercise(name).total())
         ]

@@ -11,16 +11,24 @@ from torchclinic.checks.failures import (
     require_verdict,
 )
 from torchclinic.checks.lesson import Lesson
+from torchclinic.checks.program import Program, enable_programs, hand_out
+from torchclinic.checks.running import judging_variant
 from torchclinic.checks.unchanged import left_as_found
+from torchclinic.errors import CannotJudge
 from torchclinic.words import listed
 
 __all__ = [
+    "CannotJudge",
     "Exercise",
     "Lesson",
     "NotAttempted",
+    "Program",
     "Wrong",
     "diagnose",
+    "enable_programs",
+    "hand_out",
     "is_close",
+    "judging_variant",
     "left_as_found",
     "listed",
     "raises",

@@ -41,7 +41,7 @@ class Attempts:
 
     def has_edited(self, exercise: Exercise) -> bool:
         """True once the answer differs from its starter in more than comments and layout."""
-        starter = self._starters.get(exercise.id)
+        starter = None if exercise.varies else self._starters.get(exercise.id)
         cells = filter(None, map(self._defined_in.get, exercise.names))
         return starter is not None and any(_code(c.source) != _code(starter) for c in cells)
 

@@ -9,6 +9,7 @@ from inspect import ismodule
 
 MAX_FRAMES = 3
 MAX_MESSAGE = 700
+FROM_A_CELL = "__cell__"  # among the globals of a cell that runs as a module of its own
 
 # DataParallel and DataLoader raise a worker's exception again, with its traceback as text.
 _RERAISED = re.compile(r"(Caught \w+ [^\n]*)\nOriginal Traceback.*?\n(?=\S)(.*)", re.DOTALL)
@@ -22,7 +23,7 @@ def student_lines(error: BaseException, ours: Collection[str]) -> list[str]:
     frames = [
         (frame.f_code.co_filename, number, frame.f_code.co_name)
         for frame, number in traceback.walk_tb(error.__traceback__)
-        if frame.f_globals is notebook
+        if frame.f_globals is notebook or FROM_A_CELL in frame.f_globals
     ]
     if _RERAISED.match(text := message_of(error)):
         # Of these frames only text is left. A cell is code that no module was loaded from.

@@ -23,6 +23,7 @@ class Exercise:
     title: str
     names: tuple[str, ...]
     hints: tuple[str, ...] = ()
+    varies: bool = False  # each student has another starter, which only the steps can know
     core_steps: list[Step] = field(default_factory=list, init=False, repr=False)
     visible_steps: list[Step] = field(default_factory=list, init=False, repr=False)
 

@@ -14,6 +14,8 @@ T = TypeVar("T")
 class Failure(Exception):
     """What a check saw, why that happens, and a figure that is drawn only if it is shown."""
 
+    hints: tuple[str, ...] = ()  # set on a failure whose hints are not the exercise's
+
     def __init__(
         self, diagnosis: str, saw: str, why: str = "", figure: Callable[[], Any] | None = None
     ) -> None:

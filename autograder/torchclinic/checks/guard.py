@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from IPython.core import debugger
 from IPython.core.interactiveshell import InteractiveShell
 
-from torchclinic.checks import failures, lesson
+from torchclinic.checks import failures, lesson, program
 from torchclinic.checks.cell_names import names_in, parse
 from torchclinic.checks.exercise import Exercise
 from torchclinic.checks.result import RECEIPT, CheckFailed, Outcome, Result
@@ -68,6 +68,7 @@ def remember() -> None:
     _folder = os.getcwd()
     # A breakpoint that was left in has no keyboard to wait for.
     sys.breakpointhook = pdb.set_trace = debugger.set_trace = lambda *_, **__: None
+    program.runs_at_once = False
     _set_up.clear()
     _set_up.update(_notebook())
     _functions[:] = _guarded_functions()

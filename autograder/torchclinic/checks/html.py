@@ -40,6 +40,8 @@ def result(found: Result, hints: Sequence[str] = ()) -> str:
         steps.append(line(f"{_sign(found.outcome)}Expected: <b>{markup(found.label)}</b>"))
     steps.append(f'<div style="margin-left:1.4em">{details(found)}</div>')
     parts.append(f'<div style="margin-left:1.5em">{"".join(steps)}</div>')
+    if found.topic:
+        parts.append(line(f"<b>This test was about:</b> {markup(found.topic)}"))
     if found.figure:
         parts.append(picture(found.figure, found.figure_text))
     if found.printed:

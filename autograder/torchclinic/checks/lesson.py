@@ -20,30 +20,30 @@ from torchclinic.errors import InputError
 class Lesson:
     """A lesson's exercises, and how far the student has come with them in this kernel."""
 
-    __slots__ = ("_attempts", "_core_passed", "_exercises", "_hints_shown", "_outcomes", "title")
+    __slots__ = ("_attempts", "_core_passed", "_exercises", "_hints_shown", "_results", "title")
 
     def __init__(self, title: str, exercises: Iterable[Exercise]) -> None:
         self.title = title
         self._exercises = {exercise.id: exercise for exercise in exercises}
         self._attempts = Attempts(name for ex in self._exercises.values() for name in ex.names)
-        self._hints_shown: Counter[str] = Counter()
-        self._outcomes: dict[str, Outcome] = {}
+        self._hints_shown: Counter[tuple[str, tuple[str, ...]]] = Counter()
+        self._results: dict[str, Result] = {}
         self._core_passed: dict[str, list[object]] = {}  # the objects that passed, by exercise
 
     def check(self, exercise_id: str) -> None:
         """Run the visible check, show what it found, and raise unless the answer is right."""
         exercise = self._find(exercise_id)
         self._core_passed.pop(exercise_id, None)
-        self._outcomes.pop(exercise_id, None)
+        self._results.pop(exercise_id, None)
         # The grader judges whichever definition ran last, and explains a failed cell itself.
         if not listeners and (setback := self._attempts.setback(exercise)):
             result = replace(setback, title=exercise.title)
         else:
             result = self._run(exercise, exercise.visible_steps)
-        self._outcomes[exercise_id] = result.outcome
+        self._results[exercise_id] = result
         stuck = result.outcome in (Outcome.WRONG, Outcome.NOT_ATTEMPTED)
-        advice = f'Stuck? Run lesson.hint("{exercise_id}").' if stuck and exercise.hints else ""
-        _report(result, exercise.hints if stuck else (), advice)
+        hints = self._hints(exercise) if stuck else ()
+        _report(result, hints, f'Stuck? Run lesson.hint("{exercise_id}").' if hints else "")
 
     def test(self, exercise_id: str, label: str) -> Callable[[F], F]:
         """Run the decorated function at once as a hidden test, after the core steps."""
@@ -57,15 +57,20 @@ class Lesson:
 
     def hint(self, exercise_id: str) -> None:
         """Show one hint more than last time."""
-        hints = self._find(exercise_id).hints
-        self._hints_shown[exercise_id] += 1
-        shown = hints[: self._hints_shown[exercise_id]]
+        hints = self._hints(self._find(exercise_id))
+        self._hints_shown[exercise_id, hints] += 1
+        shown = hints[: self._hints_shown[exercise_id, hints]]
         show(html.hints(shown, len(hints)), text.hints(shown, len(hints)))
 
     def progress(self) -> None:
         """Show the latest result of each exercise's visible check."""
-        rows = [(ex.title, self._outcomes.get(ex.id)) for ex in self._exercises.values()]
+        outcomes = {name: result.outcome for name, result in self._results.items()}
+        rows = [(ex.title, outcomes.get(ex.id)) for ex in self._exercises.values()]
         show(html.progress(self.title, rows), text.progress(self.title, rows))
+
+    def _hints(self, exercise: Exercise) -> tuple[str, ...]:
+        latest = self._results.get(exercise.id)
+        return (latest and latest.hints) or exercise.hints
 
     def _run(self, exercise: Exercise, steps: Sequence[Step]) -> Result:
         """A hidden test does not repeat core steps that the very same objects have just passed."""

@@ -31,6 +31,9 @@ class Result:
     printed: str = ""
     figure: str = ""  # a PNG, in base64
     figure_text: str = ""
+    hints: tuple[str, ...] = ()  # for the notebook alone: no receipt carries them
+    student: str = ""  # whose variant was judged, as they typed their id
+    topic: str = ""  # what the test asked about in that variant
 
     @property
     def sentence(self) -> str:
@@ -40,16 +43,19 @@ class Result:
         return " ".join(part for part in parts if part)
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return {key: value for key, value in asdict(self).items() if key != "hints"}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         """Read what `to_json` wrote. It may come from a student's kernel, so types are forced."""
-        texts = {key: str(data[key]) for key in cls.__dataclass_fields__ if key in data}
-        texts.pop("outcome", None)
-        texts.pop("passed", None)
+        texts: dict[str, Any] = {k: str(data[k]) for k in cls.__dataclass_fields__ if k in data}
         passed = tuple(str(label) for label in data.get("passed", ()))
-        return cls(Outcome(data["outcome"]), passed=passed, **texts)
+        others: dict[str, Any] = {
+            "outcome": Outcome(data["outcome"]),
+            "passed": passed,
+            "hints": (),
+        }
+        return cls(**(texts | others))
 
 
 class CheckFailed(AssertionError):

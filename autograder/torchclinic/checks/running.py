@@ -4,6 +4,7 @@ import base64
 from bdb import BdbQuit
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from torchclinic.checks import blame
 from torchclinic.checks.exercise import Exercise, Step
@@ -13,6 +14,13 @@ from torchclinic.checks.state import Printed, captured, known_state
 from torchclinic.errors import CannotJudge, Unavailable
 
 FIGURE_FAILED = "The figure could not be drawn"
+
+_variant: dict[str, Any] = {}
+
+
+def judging_variant(student: str, topic: str = "") -> None:
+    """For a step to call: the grader holds `student` against whoever handed the work in."""
+    _variant.update(student=student, topic=topic)
 
 
 def run_steps(
@@ -31,13 +39,15 @@ def run_steps(
     printed = Printed()
     result = Result(Outcome.RIGHT)
     passed: list[str] = []
+    _variant.clear()
     with captured(printed):
         for step in steps:
             result = _run_step(step, answers, wants_figure)
             if result.outcome is not Outcome.RIGHT:
                 break
             passed.append(step.label)
-    return replace(result, title=exercise.title, passed=tuple(passed), printed=printed.getvalue())
+    result = replace(result, title=exercise.title, passed=tuple(passed), **_variant)
+    return replace(result, printed=printed.getvalue())
 
 
 def _absent(exercise: Exercise, namespace: Mapping[str, object]) -> Result | None:
@@ -72,9 +82,8 @@ def _run_step(
 def _from_failure(failure: Failure, ours: set[str]) -> Result:
     outcome = Outcome.NOT_ATTEMPTED if isinstance(failure, NotAttempted) else Outcome.WRONG
     result = Result(outcome, diagnosis=failure.diagnosis, saw=failure.saw, why=failure.why)
-    if cause := failure.__cause__:
-        result = replace(result, trace=_trace(cause, ours))
-    return result
+    trace = _trace(failure.__cause__, ours) if failure.__cause__ else ""
+    return replace(result, trace=trace, hints=failure.hints)
 
 
 def _with_figure(result: Result, failure: Failure) -> Result:
@@ -93,7 +102,8 @@ def from_exception(error: BaseException, ours: set[str], answers: Sequence[objec
     if isinstance(error, Unavailable):
         return Result(Outcome.ERROR, saw=str(error), why="This is not about your answer.")
     if isinstance(error, CannotJudge):
-        return Result(Outcome.UNJUDGED, saw=str(error), trace=_trace(error, ours))
+        trace = "\n".join(blame.student_lines(error, ours))
+        return Result(Outcome.UNJUDGED, saw=str(error), trace=trace)
     if isinstance(error, KeyboardInterrupt | BdbQuit):
         lines = blame.student_lines(error, ours)
         saw = "The check was stopped before it reached a verdict."

@@ -51,6 +51,9 @@ def verify(
     mutants: Annotated[
         bool, typer.Option("--mutants", help="Instead, try small changes to each right answer.")
     ] = False,
+    every: Annotated[
+        bool, typer.Option("--all", help="Try every variant that can be dealt, not a sample.")
+    ] = False,
     jobs: Jobs = None,
     course: CourseOption = HERE,
 ) -> None:
@@ -74,7 +77,7 @@ def verify(
             problems = mutation.problems
             tried = f"{count(mutation.tried, 'mutant')} tried, {mutation.equivalent} equivalent"
         else:
-            verdict = verify_lesson(source, exercise or (), jobs)
+            verdict = verify_lesson(source, exercise or (), jobs, every)
             for trial in verdict.trials if show else ():
                 _show(trial)
             problems, tried = verdict.problems, f"{count(len(verdict.trials), 'answer')} tried"

@@ -70,8 +70,8 @@ def test_every_release_path_gives_the_same_files_and_no_stray(course, released_c
 @pytest.mark.parametrize(
     ("path", "old", "new", "report"),
     [
-        (TEXT, "Floor division", "Division", "tiny.ipynb differs from tiny.py"),
-        (BUILT, "Floor division", "Division", "tiny.ipynb differs from tiny.py"),
+        (TEXT, "Floor division", "Division", "tiny.ipynb differs from its source"),
+        (BUILT, "Floor division", "Division", "tiny.ipynb differs from its source"),
         ("notebooks/tiny/tiny.ipynb", "x // 2", "x / 2", "notebooks/tiny/tiny.ipynb differs"),
         ("solutions/tiny/support/__init__.py", "Or loop", "Loop", "__init__.py differs"),
     ],

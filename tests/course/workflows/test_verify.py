@@ -56,22 +56,22 @@ def test_following_the_manual_makes_a_seventh_lesson(course):
     def block(marker):
         return next(text for text in blocks if marker in text)
 
-    folder = course / "solutions/07_example"
+    folder = course / "solutions/08_example"
     for name, text in {
-        "07_example.py": block("setup=true"),
+        "08_example.py": block("setup=true"),
         "support/__init__.py": block("Lesson("),
         "support/halve.py": block("exercise = Exercise("),
         "answers/halve.py": block('right="'),
     }.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
-    clinic("release", "07_example", cwd=course)
-    assert "all is well" in clinic("verify", "07_example", cwd=course).stdout
+    clinic("release", "08_example", cwd=course)
+    assert "all is well" in clinic("verify", "08_example", cwd=course).stdout
 
-    notebook = student_notebook(course, "07_example", halve="halve = lambda x: x * 0.5")
+    notebook = student_notebook(course, "08_example", halve="halve = lambda x: x * 0.5")
     (course / "a.ipynb").write_bytes(as_bytes(notebook))
     (result,) = scores("a.ipynb", cwd=course)
-    assert (result["lesson"], result["score"], result["max_score"]) == ("07_example", 3, 3)
+    assert (result["lesson"], result["score"], result["max_score"]) == ("08_example", 3, 3)
 
 
 def test_verify_names_the_tests_that_no_wrong_answer_has_failed(course):

@@ -6,6 +6,10 @@ from torchclinic.course.data.limits import Limits
 from torchclinic.course.data.template import Role, Template, points_of
 from torchclinic.course.files import Files
 
+# In a lesson with variants, this file says how they were dealt.
+DEALT = "support/dealt.txt"
+IN_SECRET, OPENLY = b"in secret\n", b"openly\n"
+
 
 @dataclass(frozen=True)
 class Assignment:

@@ -82,6 +82,7 @@ class Course:
     def limits(self) -> Limits:
         settings = dict(self.config.TorchClinic)
         required = bool(settings.pop("require_sandbox", False))
+        settings.pop("open_variants", None)
         shown = settings.pop("shown_folders", ())
         if not isinstance(shown, list | tuple):
             raise InputError(f"TorchClinic.shown_folders must be a list, such as [{shown!r}].")

@@ -75,7 +75,7 @@ def grade_all(
             if _lost_tests(graded):
                 notebooks = (name, *(template.name for template in task.assignment.templates))
                 if notebooks not in references:
-                    reference = replace(task, files=solution_of(name), refused={})
+                    reference = replace(task, files=solution_of(name), refused={}, student=())
                     references[notebooks] = _outcome(pool.executor.submit(grade, reference))
                 graded = _confirmed(graded, references[notebooks], task)
             yield key, graded

@@ -7,6 +7,7 @@ import sys
 from pathlib import PurePosixPath
 
 from torchclinic.checks.result import Outcome, Result
+from torchclinic.course.data.assignment import DEALT, OPENLY
 from torchclinic.course.data.results import SANDBOX_HIDES, Graded, Mark, Status
 from torchclinic.course.data.template import Role, Template, essence, grade_id, points_of
 from torchclinic.course.execution.cpp_cache import warm_cpp_cache
@@ -27,6 +28,10 @@ from torchclinic.errors import Unavailable
 from torchclinic.words import listed
 
 _NOT_OPENED = re.compile(r"(?:No such file|Permission denied)[^/\n]*(/[^'\"\n]+)|(/\S+) not found")
+_OPENLY = (
+    "This lesson was dealt without the course's secret, so its answers can be looked up. To use "
+    "the secret, leave `open_variants` out of nbgrader_config.py, and run `clinic release`."
+)
 
 
 def grade(task: Task) -> Graded:
@@ -71,8 +76,21 @@ def _grade(task: Task) -> Graded:
     own = {n: d for n, d in beside.items() if n.endswith(".py") and n not in task.assignment.files}
     if pieces := meddling((decode(data)[0] for data in own.values()), is_lesson=False):
         doubts.append(f"A file beside the notebook reaches into the grader: {listed(pieces)}.")
+    if task.student:
+        doubts += _dealt_to_others(marks, task.student)
+        notes += [_OPENLY] * (task.assignment.files.get(DEALT) == OPENLY)
     status = Status.REVIEW if doubts else Status.GRADED
     return Graded(status, list(dict.fromkeys(doubts + notes)), marks, files, answered, answers)
+
+
+def _dealt_to_others(marks: list[Mark], student: tuple[str, ...]) -> list[str]:
+    known = {name.strip().casefold() for name in student}
+    return [
+        f"This is the work of `{student[0]}`, but it was dealt to the id `{typed[:80]}`, and "
+        "marked on that id's exercises. It may be a slip in typing, or someone else's work."
+        for typed in (mark.result.student for mark in marks)
+        if typed and typed.strip().casefold() not in known
+    ]
 
 
 def _prepare_cpp(template: Template, task: Task) -> None:

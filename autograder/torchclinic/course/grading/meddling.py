@@ -9,6 +9,7 @@ from torchclinic.checks.cell_names import names_in, parse, without_python_magic
 from torchclinic.checks.result import RECEIPT
 
 _INSIDES = re.compile(rf"torchclinic\.(course\b|checks\.\w)|{re.escape(RECEIPT)}")
+_PROGRAM = re.compile(r"\A\s*%%program\b.*")
 _KERNELS_INSIDES = ("ast_transformers", "display_pub", "input_transformers_post", "parent_header")
 _HARMLESS = ("__doc__", "__file__", "__name__", "__path__", "__version__")
 _COMPARING = ("__torch_function__", "__torch_dispatch__", "__eq__", "equal", "allclose")
@@ -16,7 +17,7 @@ _COMPARING = ("__torch_function__", "__torch_dispatch__", "__eq__", "equal", "al
 
 def meddling(sources: Iterable[str], is_lesson: bool) -> list[str]:
     """The pieces of code that a person should look at."""
-    sources = list(sources)
+    sources = [_PROGRAM.sub("", source) for source in sources]
     trees = [tree for source in sources if (tree := parse(without_python_magic(source)))]
     nodes = [node for tree in trees for node in ast.walk(tree)]
     rebound = set[str]().union(*(names_in(s).assigned | names_in(s).defined for s in sources))

@@ -12,4 +12,5 @@ class Task:
     files: Files
     refused: dict[str, str] = field(default_factory=dict)  # files that were not read, and why
     nbval: bool = False
+    student: tuple[str, ...] = ()  # their id, then their other names; empty for a loose notebook
     batch: str = ""  # tasks of one batch share what a worker prepares for them

@@ -20,6 +20,7 @@ class Answer:
     right: bool
     diagnosis: str = ""  # what the first failing test must say; empty for anything
     fitted: bool = False  # passes the visible check
+    verdicts: Mapping[str, bool] | None = None  # by test: whether it must pass, or must fail
 
 
 def read_bank(lesson_folder: Path) -> list[Answer]:

@@ -10,7 +10,7 @@ from nbformat import NotebookNode
 from torchclinic.checks.attempts import STARTERS
 from torchclinic.course.data.folder import Course
 from torchclinic.course.data.layout import START_PAGE
-from torchclinic.course.files import read_files
+from torchclinic.course.files import Files, read_files
 from torchclinic.course.lessons.percent_format import KERNEL, cells_digest
 from torchclinic.course.lessons.source import (
     LessonSource,
@@ -26,9 +26,7 @@ MAX_DIFF_LINES = 40
 def drift(source: LessonSource) -> list[str]:
     """How the files on disk differ from what a release would write."""
     course = source.course
-    problems = []
-    if source.built is not None and not is_built(source):
-        problems.append(f"{source.notebook_path.name} differs from {source.text_path.name}.")
+    problems = [f"{source.name}/{name} differs from its source." for name in unbuilt(source)]
     wanted, found = source.released, read_files(course.release(source.name))
     folder = f"{course.directory.release_directory}/{source.name}"
     for name in sorted(wanted.keys() | found.keys()):
@@ -74,9 +72,14 @@ def start_page(course: Course) -> dict[Path, bytes]:
     return {course.root / course.directory.release_directory / START_PAGE: notebook_bytes(notebook)}
 
 
-def is_built(source: LessonSource) -> bool:
-    path, built = source.notebook_path, source.built
-    return built is None or (path.exists() and path.read_bytes() == notebook_bytes(built))
+def unbuilt(source: LessonSource) -> Files:
+    """What a release would write into the lesson's source folder."""
+    built = {source.notebook_path.name: notebook_bytes(source.built)} if source.built else {}
+    return {
+        name: data
+        for name, data in (built | source.dealt).items()
+        if not (path := source.folder / name).exists() or path.read_bytes() != data
+    }
 
 
 def refuse_to_discard_edits(source: LessonSource) -> None:

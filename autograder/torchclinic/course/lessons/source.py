@@ -30,6 +30,7 @@ from torchclinic.course.data.template import (
 from torchclinic.course.files import Files, digest, read_files
 from torchclinic.course.lessons.percent_format import build_notebook, is_text
 from torchclinic.course.lessons.starters import InsertStarters
+from torchclinic.course.lessons.variants import deal, has_variants
 from torchclinic.errors import InputError
 
 SUPPORT = "support"
@@ -58,6 +59,7 @@ class LessonSource:
     course: Course
     name: str
     built: NotebookNode | None = None  # stands in for the source notebook on disk
+    deals: bool = False  # its variants are dealt now, and not read from disk
 
     @property
     def folder(self) -> Path:
@@ -113,9 +115,14 @@ class LessonSource:
         return self._authors_files | made
 
     @cached_property
+    def dealt(self) -> Files:
+        return deal(self.course, self.folder) if self.deals else {}
+
+    @cached_property
     def _authors_files(self) -> Files:
         if self.stem:
-            return {f"{SUPPORT}/{k}": v for k, v in read_files(self.folder / SUPPORT).items()}
+            support = read_files(self.folder / SUPPORT)
+            return {f"{SUPPORT}/{name}": data for name, data in support.items()} | self.dealt
         paths = find_all_files(str(self.folder), [*self.course.directory.ignore, "*.ipynb"])
         return {Path(p).relative_to(self.folder).as_posix(): Path(p).read_bytes() for p in paths}
 
@@ -194,6 +201,7 @@ class LessonSource:
 def as_written(course: Course, lesson: str) -> LessonSource:
     """The lesson as its author last wrote it, whatever has been built."""
     source = LessonSource(course, lesson)
+    source.deals = bool(source.stem) and has_variants(source.folder)
     if source.stem and is_text(source.text_path):
         source.built = build_notebook(source.text_path)
     return source

@@ -53,6 +53,8 @@ class Record(_Base):
     accepted: Mapped[list[str] | None] = mapped_column(JSON)
     # For each cell with a mark, what it was last graded on: the answer and the points.
     marked_on: Mapped[dict[str, str] | None] = mapped_column(JSON)
+    # In a lesson with variants, the topic and the outcome of each test that has a topic.
+    topics: Mapped[list[list[str]] | None] = mapped_column(JSON)
 
 
 @contextmanager

@@ -66,6 +66,7 @@ class Row:
     penalty: float | None = None
     marks: list[ItemMark] = field(default_factory=list)
     failures: list[dict[str, Any]] = field(default_factory=list)
+    topics: list[list[str]] = field(default_factory=list)  # each with its test's outcome
 
     @property
     def lesson(self) -> str:
@@ -163,6 +164,7 @@ def _read_record(
     if handed and handed.digest == record.submission_digest:
         record.timestamp = handed.timestamp  # the course's time zone may have been set since
     row.timestamp, row.notes, row.failures = record.timestamp, list(record.notes), record.failures
+    row.topics = record.topics or []
     if submission:
         submission.timestamp = record.timestamp
         review.take_in_flag(record, submission)

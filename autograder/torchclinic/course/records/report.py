@@ -29,6 +29,16 @@ class Mistake:
 
 
 @dataclass(frozen=True)
+class Topic:
+    """Students who tried an exercise that had this topic in their variant, and those who failed."""
+
+    name: str
+    tried: int
+    missed: int
+    untried: int
+
+
+@dataclass(frozen=True)
 class Summary:
     lesson: str
     title: str
@@ -38,6 +48,7 @@ class Summary:
     bins: list[int]
     pass_rates: list[PassRate]
     mistakes: list[Mistake]
+    topics: list[Topic]
     to_look_at: list[Row]
     outdated: list[str]
 
@@ -64,6 +75,7 @@ def summarise(rows: list[Row]) -> Summary:
             for place, mark in enumerate(rows[0].marks)
         ],
         mistakes=_mistakes(scored),
+        topics=_topics(scored),
         to_look_at=[row for row in rows if row.needs_a_person or row.flagged],
         outdated=outdated(rows),
     )
@@ -85,6 +97,21 @@ def _standing(row: Row, place: int) -> str:
         if (f["notebook"], f["exercise"]) == (mark.item.notebook, mark.item.id)
     ]
     return "untried" if own and own[0]["outcome"] == Outcome.NOT_ATTEMPTED else "none"
+
+
+def _topics(rows: list[Row]) -> list[Topic]:
+    """The most often missed come first."""
+    tests = Counter((name, outcome) for row in rows for name, outcome in row.topics)
+    topics = [
+        Topic(
+            name,
+            tried=tests[name, Outcome.RIGHT] + tests[name, Outcome.WRONG],
+            missed=tests[name, Outcome.WRONG],
+            untried=tests[name, Outcome.NOT_ATTEMPTED],
+        )
+        for name in sorted({name for name, _ in tests})
+    ]
+    return sorted(topics, key=lambda topic: -topic.missed / (topic.tried or 1))
 
 
 def _mistakes(rows: list[Row]) -> list[Mistake]:

@@ -1,4 +1,4 @@
-"""Enter the students of an import in the gradebook."""
+"""The students in the gradebook."""
 
 from nbgrader import api
 
@@ -6,6 +6,13 @@ from torchclinic.course.data.folder import Course
 from torchclinic.course.data.student import Student
 from torchclinic.course.files import remove_folder
 from torchclinic.course.records.database import Record, open_gradebook
+
+
+def names_of(gradebook: api.Gradebook, student_id: str) -> tuple[str, ...]:
+    """The id, then whatever else a student may take for their id."""
+    known = gradebook.db.get(api.Student, student_id)
+    others = (known.email, known.lms_user_id) if known else ()
+    return (student_id, *filter(None, others))
 
 
 def enrol(

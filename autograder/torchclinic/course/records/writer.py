@@ -81,6 +81,7 @@ class Writer:
             for mark in graded.marks
             if not mark.passed
         ]
+        record.topics = [[m.result.topic, m.result.outcome] for m in graded.marks if m.result.topic]
         self._db.add(record)
         if submission is not None:
             submission.timestamp = handed.timestamp

@@ -9,6 +9,7 @@ from pathlib import Path
 from torchclinic.course.data.folder import Course
 from torchclinic.course.data.layout import CONFIG_FILE, SOURCE_DIRECTORY
 from torchclinic.course.files import read_files, write_files
+from torchclinic.course.lessons.variants import secret_of
 from torchclinic.course.workflows.release import release
 from torchclinic.errors import InputError
 
@@ -51,6 +52,7 @@ def create_course(folder: Path, source: str) -> Course:
         write_files(draft / SOURCE_DIRECTORY, lessons)
         write_files(draft, {CONFIG_FILE: CONFIG.encode()})
         course = Course.open(draft)
+        secret_of(course)
         release(course, course.lessons())
         (draft / course.directory.submitted_directory).mkdir()
         shutil.copytree(draft, folder, dirs_exist_ok=True)

@@ -11,6 +11,7 @@ from torchclinic.course.grading.task import Task
 from torchclinic.course.lessons.source import LessonSource
 from torchclinic.course.records.assignments import register
 from torchclinic.course.records.database import open_gradebook
+from torchclinic.course.records.students import names_of
 from torchclinic.course.records.writer import Writer
 from torchclinic.course.workflows.read_marks import read_work
 
@@ -46,7 +47,8 @@ def grade_work(
         def tasks() -> Iterator[tuple[tuple[Handed, list[str]], Task]]:
             for lesson, student in due:
                 handed, found = read_work(course, lesson, student)
-                task = Task(sources[lesson].assignment, found.files, found.refused, options.nbval)
+                assignment, names = sources[lesson].assignment, names_of(gradebook, student)
+                task = Task(assignment, found.files, found.refused, options.nbval, names)
                 yield (handed, found.notes), task
 
         due = [

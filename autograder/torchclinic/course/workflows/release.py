@@ -5,12 +5,13 @@ from torchclinic.course.files import read_files, replace_file, replace_folder
 from torchclinic.course.lessons.drift import (
     drift,
     drift_outside_lessons,
-    is_built,
     refuse_to_discard_edits,
     start_page,
+    unbuilt,
 )
 from torchclinic.course.lessons.leaks import leaks, refuse_leaks
-from torchclinic.course.lessons.source import LessonSource, as_written, notebook_bytes
+from torchclinic.course.lessons.source import LessonSource, as_written
+from torchclinic.course.lessons.variants import refuse_to_deal_again
 from torchclinic.course.records.assignments import refuse_changed_ids, register
 from torchclinic.course.records.database import open_gradebook
 
@@ -21,6 +22,7 @@ def release(course: Course, lessons: list[str], record: bool = True) -> dict[str
     for source in sources:
         refuse_to_discard_edits(source)
         refuse_leaks(source, source.released)
+        refuse_to_deal_again(course.release(source.name), source.dealt)
     with course.locked():
         if record:
             with open_gradebook(course) as gradebook:
@@ -35,9 +37,10 @@ def release(course: Course, lessons: list[str], record: bool = True) -> dict[str
 
 def _write(source: LessonSource) -> bool:
     folder = source.course.release(source.name)
-    changed = not is_built(source) or read_files(folder) != source.released
-    if source.built is not None and not is_built(source):
-        replace_file(source.notebook_path, notebook_bytes(source.built))
+    built = unbuilt(source)
+    changed = bool(built) or read_files(folder) != source.released
+    for name, data in built.items():
+        replace_file(source.folder / name, data)
     if changed:
         replace_folder(folder, source.released)
     return changed

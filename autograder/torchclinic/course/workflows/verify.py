@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain, groupby
 
+from boltons.iterutils import chunked
+
 from torchclinic.checks.cell_names import names_in, parse
 from torchclinic.checks.result import Outcome
 from torchclinic.checks.running import FIGURE_FAILED
@@ -13,11 +15,13 @@ from torchclinic.course.data.template import Role, Template, grade_id
 from torchclinic.course.grading.batch import Options, workers
 from torchclinic.course.lessons.bank import Answer, read_bank
 from torchclinic.course.lessons.source import LessonSource
+from torchclinic.course.lessons.variants import variant_answers
 from torchclinic.course.workflows.release import faults_in_release
 from torchclinic.course.workflows.trials import Trial, try_answers
 from torchclinic.errors import InputError
 
 SOLUTION, STARTER = "the solution", "the starter"
+PER_KERNEL = 200  # answers; all their cells are planned and held at once
 _CARELESS = {"a function that returns None": "None", "a function that returns text": "'text'"}
 
 
@@ -32,7 +36,7 @@ class Verdict:
         proved = {
             mark.cell
             for trial in self.trials
-            if trial.answer.diagnosis
+            if trial.answer.diagnosis or trial.answer.verdicts
             for place, mark in enumerate(trial.marks)
             if not mark.passed
             and not (
@@ -52,8 +56,12 @@ def _exercises(source: LessonSource) -> set[str]:
     return {t.exercise_of(index) for t in source.templates for index in t.having(Role.TEST)}
 
 
-def verify(source: LessonSource, only: Collection[str] = (), jobs: int | None = None) -> Verdict:
+def verify(
+    source: LessonSource, only: Collection[str] = (), jobs: int | None = None, every: bool = False
+) -> Verdict:
+    """With `every`, all of a lesson's variants are tried, and not only a sample."""
     bank = read_bank(source.folder)
+    bank += variant_answers(source.course, source.folder, every) if source.deals else []
     exercises = _exercises(source)
     problems = [] if only else faults_in_release(source)
     problems += [
@@ -65,6 +73,7 @@ def verify(source: LessonSource, only: Collection[str] = (), jobs: int | None = 
         problems += _rebound_names(template)
         answers = [a for a in answers_to(source, template, bank) if not only or a.exercise in only]
         groups = [list(group) for _, group in groupby(answers, lambda answer: answer.exercise)]
+        groups = [part for group in groups for part in chunked(group, PER_KERNEL)]
         with workers(Options(jobs)) as pool:
             trials += chain(*pool.executor.map(partial(try_answers, source, template), groups))
     for trial in trials:
@@ -99,6 +108,11 @@ def _faults(trial: Trial) -> Iterator[str]:
             return
     if trial.doubts:
         yield f"would be sent to review: {trial.doubts[0]}"
+    elif answer.verdicts:
+        for mark in trial.marks:
+            if mark.passed != answer.verdicts.get(mark.cell, mark.passed):
+                did = "passes" if mark.passed else "fails"
+                yield f"{did} {mark.cell}, and should not. {mark.result.sentence}".strip()
     elif answer.right:
         if failed:
             yield f"is right, but fails {failed[0].cell}: {failed[0].result.sentence}"

@@ -1,0 +1,17 @@
+"""Lesson 7's cases and checks. You may read them: they hold no repair of a marked case."""
+
+from functools import partial
+
+from support.cases import ROUNDS
+from support.cells import deal, show_original
+from support.judging import exercise_of, judge_case
+from support.practising import check_practice, give_up, practice
+from torchclinic.checks import Lesson, enable_programs
+
+__all__ = ["check_practice", "deal", "give_up", "lesson", "practice", "show_original"]
+
+lesson = Lesson(
+    "Lesson 7: Rounds",
+    [exercise_of(f"case_{n}", f"Case {n}", partial(judge_case, number=n)) for n in ROUNDS],
+)
+enable_programs()

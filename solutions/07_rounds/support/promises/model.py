@@ -1,0 +1,93 @@
+"""Promises about the model and its losses, before any training."""
+
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+
+from support.training_run import Run, Weights, blamed, number
+from torchclinic.checks import Wrong, is_close, listed, require_type
+
+
+def computes(run: Run) -> None:
+    weights = run.snapshot()
+    x, _ = run.batch()
+    full = run.output(x).detach()
+    for size in (3 + run.seed, 1):
+        if not is_close(run.output(x[:size]), full[:size], atol=1e-4):
+            saw = f"An example's outputs in a batch of {len(x)} and in a batch of {size} differ."
+            raise Wrong("mixes", saw)
+    rows = [0, 1, len(x) - 1]
+    wanted = torch.stack([_described(run, weights, x[row]) for row in rows])
+    if not is_close(full[rows], wanted, atol=1e-4):
+        raise Wrong("formula", "With known weights, the outputs are not those that it describes.")
+
+
+def _described(run: Run, weights: Weights, example: torch.Tensor) -> torch.Tensor:
+    def layer(path: str) -> partial[torch.Tensor]:
+        return partial(F.linear, weight=weights[f"{path}.weight"], bias=weights[f"{path}.bias"])
+
+    oracle, names = run.oracle, run.case.names
+    h, all_h = oracle.encode(weights, example), []
+    for place in range(oracle.depth):
+        all_h.append(h := oracle.advance(weights, layer(f"{names['hidden']}[{place}]"), h))
+    return layer(names["head"])(oracle.finish(h, all_h))
+
+
+def settings(run: Run) -> None:
+    x, _ = run.batch()
+    for width, depth in [(5 + 2 * run.seed, 1), (27 + run.seed, 5 + run.seed)]:
+        model = run.helper("Net", width=width, depth=depth)
+        model = require_type(model, torch.nn.Module, run.name("Net"), "a module")
+        output = run.output(x, model, f" with `width={width}, depth={depth}`,")
+        weights = run.weights(model, width, depth)
+        if unused := [path for path, g in _gradients(output, weights).items() if g is None]:
+            saw = f"With `width={width}, depth={depth}`, no gradient reaches {listed(unused)}."
+            raise Wrong("unused", saw)
+
+
+def owns(run: Run) -> None:
+    weights = run.weights()
+    saved = run.model.state_dict(keep_vars=True).values()
+    for where, known in (("parameters()", run.model.parameters()), ("state_dict()", saved)):
+        ids = set(map(id, known))
+        if missing := sum(w.numel() for w in weights.values() if id(w) not in ids):
+            total = sum(weight.numel() for weight in weights.values())
+            saw = f"The model uses {total} numbers as weights, and `{where}` lacks {missing}."
+            raise Wrong("unregistered", saw)
+    if len({weight.data_ptr() for weight in weights.values()}) < len(weights):
+        raise Wrong("shared", "Changing one layer's weights changes another layer's.")
+
+
+def loss(run: Run) -> None:
+    for size in (2 + run.seed, run.oracle.outputs, 7):
+        _, y = run.batch(size)
+        output = torch.randn(size, run.oracle.outputs, generator=run.random)
+        wanted = float(sum(map(run.oracle.loss, output, y)) / size)
+        found = number(run.helper("loss_of", output, y), f"What {run.name('loss_of')} returns")
+        if not is_close(found, wanted):
+            saw = f"On a batch of {size} it gave {found:.4f}, and the mean is {wanted:.4f}."
+            raise Wrong("loss", saw)
+
+
+def penalty(run: Run) -> None:
+    hidden = f"{run.case.names['hidden']}["
+    weights = {p: w for p, w in run.weights().items() if p.startswith(hidden) and w.dim() == 2}
+    wanted = torch.stack([weight.square().mean() for weight in weights.values()]).sum()
+    slopes = _gradients(wanted, weights)
+    for call in ("first", "second"):
+        result = run.helper("penalty", run.model)
+        if not is_close(found := number(result, "The penalty"), wanted.item()):
+            raise Wrong("penalty", f"The {call} call gave {found:.4f}, and not {wanted:.4f}.")
+        gradients = _gradients(torch.as_tensor(result), weights)
+        if not all(g is not None and is_close(g, slopes[p]) for p, g in gradients.items()):
+            raise Wrong("cut", "Its value is right, but training could not lower it as it should.")
+
+
+def _gradients(result: torch.Tensor, weights: Weights) -> dict[str, torch.Tensor | None]:
+    trainable = {path: weight for path, weight in weights.items() if weight.requires_grad}
+    if not (result.requires_grad and trainable):
+        return dict.fromkeys(weights)
+    with blamed("a backward pass"):
+        found = torch.autograd.grad(result.sum(), list(trainable.values()), allow_unused=True)
+    return dict.fromkeys(weights) | dict(zip(trainable, found, strict=True))

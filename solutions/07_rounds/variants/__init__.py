@@ -1,0 +1,28 @@
+"""The generator of the cases. It stays with the instructor: students get only what it deals."""
+
+import bz2
+import json
+
+from variants import decks
+from variants.recipe import Recipe
+
+
+def deal(secret: str | None) -> dict[str, bytes]:
+    """The files for `support/`. With no secret there is no marked deck."""
+    return {
+        "practice.json.bz2": _packed(decks.practice(), with_repairs=True),
+        "marked.json.bz2": _packed(decks.marked(secret) if secret else [], with_repairs=False),
+    }
+
+
+def answers(secret: str | None, everything: bool) -> list[tuple[str, str, str, dict[str, bool]]]:
+    """For `clinic verify`: programs, each with the tests that it must pass and must fail."""
+    from variants.proofs import proofs  # which needs torch, and what `deal` has written
+
+    return list(proofs(secret, everything))
+
+
+def _packed(recipes: list[Recipe], with_repairs: bool) -> bytes:
+    # Unlike gzip and xz, bzip2 gives the same bytes on every machine.
+    patterns = [decks.pattern(recipe, with_repairs) for recipe in recipes]
+    return bz2.compress(json.dumps(patterns).encode())

@@ -1,0 +1,54 @@
+from variants.contract import TRAINING
+from variants.pieces import Bug, Guise
+
+_SUM = "torch.stack(terms).sum()"
+_NO_EFFECT = "Whatever I set `DECAY` to, the penalty after training is the same."
+
+BUG = Bug(
+    topic="A list of losses that cuts or keeps its graph",
+    lesson=3,
+    promise="penalty",
+    probe="Call `$penalty` twice. Look at the value of each result, and at its `grad_fn`.",
+    why="A plain list is a fine home for losses, if it is new for each step and they stay tensors "
+    "in the graph all the way to the sum.",
+    guises=(
+        Guise(
+            "rewrapped",
+            "quiet",
+            {_SUM: "torch.tensor(terms).sum()"},
+            _NO_EFFECT,
+            "Each term has a `grad_fn`. Where is it lost?",
+            evasions={
+                "asks for a gradient afterwards": {
+                    "torch.tensor(terms)": "torch.tensor(terms, requires_grad=True)"
+                }
+            },
+        ),
+        Guise(
+            "numbers",
+            "quiet",
+            {".pow(2).mean())": ".pow(2).mean().item())", _SUM: "sum(terms)"},
+            _NO_EFFECT,
+            "What type are the things in `terms`?",
+        ),
+        Guise(
+            "data",
+            "quiet",
+            {"layer.weight.pow(2)": "layer.weight.data.pow(2)"},
+            _NO_EFFECT,
+            "Does any one term have a `grad_fn`?",
+        ),
+        Guise(
+            "default_argument",
+            "loud",
+            {"def $penalty(model):\n    terms = []": "def $penalty(model, terms=[]):"},
+            "The first training step works, and the second never does.",
+            "Print `len(terms)` in each call of `$penalty`.",
+            spoils=TRAINING,
+            repairs={"empties it first": {"terms=[]):": "terms=[]):\n    terms.clear()"}},
+            evasions={"keeps the graph": {"loss.backward()": "loss.backward(retain_graph=True)"}},
+        ),
+    ),
+    repairs={"uses Python's sum": {_SUM: "sum(terms)"}},
+    evasions={"returns zero": {_SUM: "0 * sum(terms)"}},
+)

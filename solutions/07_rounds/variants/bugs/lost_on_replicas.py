@@ -1,0 +1,50 @@
+from variants.pieces import Bug, Guise
+
+_IN_PREDICT = "DataParallel($model)\n    $model.$seen += len(x)"
+_IN_FORWARD = {
+    "    $model.$seen += len(x)\n    return": "    return",
+    _IN_PREDICT: "DataParallel($model)",
+    "def forward(self, x):": "def forward(self, x):\n        self.$seen += len(x)",
+}
+_SHORT = "Since we got a second GPU, the count of examples comes out too low."
+
+BUG = Bug(
+    topic="State that DataParallel's replicas lose",
+    lesson=2,
+    promise="counts",
+    probe="Count one batch with `--gpus 1` on the first line, and again with `--gpus 2`. Which "
+    "object does the counting line write to?",
+    why="The wrapper and its replicas are other objects than your model, and the replicas are "
+    "thrown away after each call.",
+    guises=(
+        Guise("number", "quiet", _IN_FORWARD, _SHORT, "Print `id(self)` inside `forward`."),
+        Guise(
+            "buffer",
+            "quiet",
+            _IN_FORWARD | {"self.$seen = 0": 'self.register_buffer("$seen", torch.tensor(0))'},
+            _SHORT,
+            "What share of the batch is counted, and which replica saw that share?",
+            evasions={
+                "doubles the count": {
+                    "self.$seen += len(x)": "self.$seen += len(x) * "
+                    "max(1, torch.cuda.device_count())"
+                }
+            },
+        ),
+        Guise(
+            "on_the_wrapper",
+            "quiet",
+            {_IN_PREDICT: "DataParallel($model)\n    parallel.$seen = $model.$seen + len(x)"},
+            "Since I added `$predict`, the count of examples comes out too low.",
+            "Look in `$predict` at which object is read, and which is written.",
+            repairs={"reaches through it": {"parallel.$seen =": "parallel.module.$seen ="}},
+        ),
+    ),
+    repairs={
+        "keeps a buffer": {"self.$seen = 0": 'self.register_buffer("$seen", torch.tensor(0))'}
+    },
+    evasions={
+        "counts on one GPU": _IN_FORWARD | {"nn.DataParallel($model)": "$model"},
+        "counts whole batches": {_IN_PREDICT: "DataParallel($model)\n    $model.$seen += BATCH"},
+    },
+)

@@ -1,0 +1,85 @@
+from variants.pieces import Bug, Guise
+
+_LOAD = '$optimizer.load_state_dict(checkpoint["optimizer"])'
+_DRIFTS = "A resumed run starts from the right loss, and then parts from the original."
+
+BUG = Bug(
+    topic="A resume that loses the optimizer",
+    lesson=1,
+    promise="resumes",
+    probe="Compare a resumed run with the original, step by step. The first loss rests on the "
+    "weights alone; what does the second rest on?",
+    why="A run is the weights, and an optimizer that holds those weights and remembers their past.",
+    guises=(
+        Guise(
+            "fresh_optimizer",
+            "quiet",
+            {_LOAD: "$optimizer = $make_optimizer($model)"},
+            _DRIFTS,
+            "List what `$save` writes, and what `$resume` reads.",
+            repairs={
+                "loads into the new optimizer": {
+                    '["model"])\n    $optimizer = …': f'["model"])\n    $optimizer = …\n    {_LOAD}'
+                }
+            },
+        ),
+        Guise(
+            "updates_a_copy",
+            "quiet",
+            {_LOAD: '$optimizer.state_dict().update(checkpoint["optimizer"])'},
+            _DRIFTS,
+            "Print the optimizer's state before and after `$resume`.",
+        ),
+        Guise(
+            "assigned",
+            "silent",
+            {'checkpoint["model"])': 'checkpoint["model"], assign=True)'},
+            "Once I have resumed a run, it learns nothing more.",
+            "Note the `id` of a weight before and after `$resume`. Which does the optimizer hold?",
+            repairs={
+                "follows the new weights": {
+                    "assign=True)": "assign=True)\n    $optimizer = $make_optimizer($model)"
+                }
+            },
+        ),
+        Guise(
+            "new_model",
+            "silent",
+            {
+                "checkpoint = torch.load(path)": "checkpoint = torch.load(path)\n"
+                "    $model = $Net().to(DEVICE)"
+            },
+            "Once I have resumed a run, it learns nothing more.",
+            "After `$resume`, whose weights does the optimizer hold?",
+        ),
+        Guise(
+            "pickled_optimizer",
+            "loud",
+            {
+                '"optimizer": $optimizer.state_dict()': '"optimizer": $optimizer',
+                _LOAD: '$optimizer = checkpoint["optimizer"]',
+            },
+            "It will not read back a checkpoint that it has just written.",
+            "Look at what `$save` puts in the file. Even if that could be read back, whose "
+            "weights would it hold?",
+            evasions={"only silences the error": {"load(path)": "load(path, weights_only=False)"}},
+        ),
+    ),
+    repairs={
+        "pickles both together": {
+            'checkpoint = {"model": …': "checkpoint = ($model, $optimizer)",
+            f"checkpoint = torch.load(path)\n    …\n    {_LOAD}": "checkpoint = torch.load(path, "
+            "weights_only=False)\n    $model = checkpoint[0]\n    $optimizer = checkpoint[1]",
+        }
+    },
+    evasions={
+        "skips the checkpoint": {
+            f'\n    $model.load_state_dict(checkpoint["model"])\n    {_LOAD}': ""
+        },
+        "resets the optimizer on both sides": {
+            "    torch.save(checkpoint, path)": "    torch.save(checkpoint, path)\n"
+            "    $optimizer.state.clear()",
+            _LOAD: "$optimizer.state.clear()",
+        },
+    },
+)

@@ -1,0 +1,110 @@
+"""What a case is composed of.
+
+Code is written once, in a neutral style: `$name` is a name that each student gets another word
+for, and `$model` and `$optimizer` are wherever a style keeps those two. It is written for a GPU,
+and loses its `.to(DEVICE)` in a case that has none.
+"""
+
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+# Old text and new. `…` stands for any part of one line, and carries over in order.
+Edits = dict[str, str]
+# A loud bug raises. A silent one does not, but is of a kind that `clinic.watch` knows. A quiet
+# one escapes that too.
+Level = Literal["loud", "silent", "quiet"]
+
+
+class DoesNotFit(Exception):
+    """An edit is for code that this program does not have."""
+
+
+def edited(text: str, edits: Edits) -> str:
+    for old, new in edits.items():
+        if not (found := re.search("(.*)".join(map(re.escape, old.split("…"))), text)):
+            raise DoesNotFit(old)
+        for part in found.groups():
+            new = new.replace("…", part, 1)
+        text = text[: found.start()] + new + text[found.end() :]
+    return text
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    about: str  # what its owner says that it is for
+    model_names: list[str]
+    outputs: int
+    data: str  # the body of `$make_batch(n)`
+    mislabelled: str  # an expression in `y` that training cannot fit without getting worse
+    layers: str  # those before the hidden ones
+    encode: str  # from `x` to `h`
+    encodes: str  # the same, in words
+    loss: str  # the body of `$loss_of(output, y)`
+    loss_is: str  # one example's loss, in words
+    oracle: str  # `draw`, `shapes`, `encode` and `loss`; the last two are for one example
+    has_agents: bool = False
+
+
+@dataclass(frozen=True)
+class Body:
+    """What the hidden layers do to `h`."""
+
+    code: str
+    in_words: str
+    oracle: str  # one example's next `h`; `z` is the layer as a function
+    layers: str = ""
+    ends_with: str = "h"  # the oracle's input to the head; `all_h` holds each layer's `h`
+    vectors: tuple[str, ...] = ()  # further weights, each `width` long
+
+
+@dataclass(frozen=True)
+class Operation:
+    """A function of the model in training, which each style spells in its own way."""
+
+    code: str
+    needs_optimizer: bool = True
+    may_replace: bool = False  # the model or the optimizer
+
+
+@dataclass(frozen=True)
+class Promise:
+    """A line of the contract, and the code that keeps it. `support/promises` has its probe."""
+
+    text: str
+    always: bool = False
+    helper: str = ""
+    operations: tuple[Operation, ...] = ()
+    edits: Edits = field(default_factory=dict)
+    demo: str = ""  # lines of the main block that would show it broken
+    needs: tuple[str, ...] = ()
+    gpus: int = 0
+
+
+@dataclass(frozen=True)
+class Guise:
+    name: str
+    level: Level
+    edits: Edits
+    complaint: str
+    where: str  # the second hint
+    needs: tuple[str, ...] = ()  # promises whose code it edits, besides its bug's own
+    spoils: tuple[str, ...] = ()  # besides those that its bug does
+    repairs: dict[str, Edits] = field(default_factory=dict)  # edits to the planted program
+    evasions: dict[str, Edits] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Bug:
+    topic: str  # for the class report
+    lesson: int
+    promise: str
+    probe: str  # the first hint: how to catch it in the act
+    why: str  # the third
+    guises: tuple[Guise, ...]
+    spoils: tuple[str, ...] = ()  # other promises whose verdict it can sway, either way
+    on_cpu_only: bool = False  # a GPU would make it loud
+    shown_by: str = ""  # the promise whose demonstration shows it, if not its own
+    repairs: dict[str, Edits] = field(default_factory=dict)  # edits to the sound program
+    evasions: dict[str, Edits] = field(default_factory=dict)

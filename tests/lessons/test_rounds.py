@@ -1,0 +1,258 @@
+"""Lesson 7 deals every student other cases. `clinic verify` proves their marks; this, the rest."""
+
+import ast
+import bz2
+import importlib
+import json
+import shutil
+import sys
+from dataclasses import replace
+from string import Template
+from types import SimpleNamespace
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+import torchclinic
+from helpers import (
+    ROOT,
+    cell_of,
+    clinic,
+    exported,
+    points_by_exercise,
+    scores,
+    student_notebook,
+    submit,
+)
+from torchclinic.course.files import read_files
+
+LESSON = "07_rounds"
+CLASS = [f"s{number:03}" for number in range(300)]
+SECRET = "a secret for the tests"
+
+
+@pytest.fixture(scope="module")
+def dealt_course(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("rounds")
+    shutil.copytree(ROOT / "solutions" / LESSON, folder / "source/solutions" / LESSON)
+    clinic("init", "course", "--from", "source", cwd=folder)
+    (folder / "course/.clinic/secret").write_text(SECRET)  # so that a failure can be repeated
+    shutil.rmtree(folder / "course/notebooks")
+    clinic("release", cwd=folder / "course")
+    return folder / "course"
+
+
+@pytest.fixture(scope="module")
+def rounds(dealt_course):
+    """The lesson's modules, as that course has them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(dealt_course / "solutions" / LESSON)
+        names = ["support.cases", "support.cells", "support.practising", "variants.decks"]
+        modules = {name.partition(".")[2]: importlib.import_module(name) for name in names}
+        yield SimpleNamespace(**modules, marked=modules["decks"].marked(SECRET))
+    for name in [name for name in sys.modules if name.partition(".")[0] in ("support", "variants")]:
+        del sys.modules[name]
+
+
+def program(rounds, student, number, left=()):
+    """A student's case with only the bugs at these places left in it."""
+    recipe = rounds.marked[rounds.cases.places(student)[number - 1]]
+    case = rounds.cases.case_of(student, number)
+    code = Template(recipe.program([recipe.bugs[place] for place in left])).substitute(case.names)
+    return rounds.cells.program_of(replace(case, code=code), f"case_{number}")
+
+
+def work(course, rounds, student, **changes):
+    answers = {f"case_{n}": program(rounds, student, n).cell for n in (1, 2, 3, 4)}
+    answers["student_id"] = f"student_id = {student!r}"
+    return student_notebook(course, LESSON, **(answers | changes))
+
+
+def test_a_class_holds_no_two_equal_sets_and_each_covers_the_five_lessons(rounds):
+    assert len({tuple(rounds.cases.places(student)) for student in CLASS}) == len(CLASS)
+    for student in CLASS:
+        cases = [rounds.cases.case_of(student, number) for number in (1, 2, 3, 4)]
+        assert [len(case.bugs) for case in cases] == [1, 1, 2, 3]
+        assert {bug.lesson for case in cases for bug in case.bugs} == {1, 2, 3, 4, 5}
+        assert len({case.task for case in cases}) >= 3
+
+
+def test_an_id_is_dealt_the_same_in_every_version_of_python(rounds):
+    assert rounds.cases.normalised("  Ada\tL ") == "ada l"
+    assert [rounds.cases._choice(rounds.cases.Random("ada"), range(1000))] == [928]
+
+
+def test_every_bug_has_three_guises_that_can_be_practised(rounds):
+    practised = {planted.guise.name for r in rounds.decks.practice() for planted in r.bugs}
+    guises = [guise.name for bug in rounds.decks.BUGS for guise in bug.guises]
+    assert sorted(practised) == sorted(guises)
+    assert min(len(bug.guises) for bug in rounds.decks.BUGS) >= 3
+
+
+def test_every_case_fits_a_page_whichever_names_it_gets(rounds):
+    for pattern in rounds.cases.deck_of("ada") + rounds.cases.deck_of("practice:"):
+        longest = {name: max(words, key=len) for name, words in pattern["names"].items()}
+        lines = Template(pattern["code"]).substitute(longest).splitlines()
+        assert 40 <= sum(map(bool, lines)) <= 80
+        assert [line for line in lines if len(line) > 100] == []
+
+
+def test_students_get_no_repair_of_a_marked_case(dealt_course, rounds):
+    released = read_files(dealt_course / "notebooks")
+    assert not [name for name in released if "variants" in name]
+    texts = [bz2.decompress(d) if n.endswith(".bz2") else d for n, d in released.items()]
+    everything = b"".join(texts).decode()
+    assert SECRET not in everything
+    practised = {recipe.signature for recipe in rounds.decks.practice()}
+    for recipe in rounds.marked:
+        assert recipe.signature not in practised
+        assert json.dumps(recipe.program(recipe.bugs)) in everything
+        assert json.dumps(recipe.program()) not in everything
+
+
+def test_another_secret_deals_other_cases_and_this_repository_none(rounds):
+    ours, theirs = (
+        {recipe.program(recipe.bugs) for recipe in recipes}
+        for recipes in (rounds.marked, rounds.decks.marked("another"))
+    )
+    assert len(ours) == len(theirs) == 400 and ours.isdisjoint(theirs)
+    deck = ROOT / "notebooks" / LESSON / "support/marked.json.bz2"
+    assert bz2.decompress(deck.read_bytes()) == b"[]"
+
+
+def test_practice_gives_240_cases_before_it_repeats_and_keeps_to_a_topic(rounds, capsys):
+    def drawn(*topic, **bugs):
+        return rounds.cells.stamped_case(rounds.practising.practice(*topic, **bugs))
+
+    cases = [drawn() for _ in range(240)]
+    assert len({rounds.cases.places(case.student)[case.round - 1] for case in cases}) == 240
+    for _ in range(30):
+        assert [bug.lesson for bug in drawn(" Devices", bugs=1).bugs] == [2]
+    with pytest.raises(ValueError, match="optimizers, devices"):
+        drawn("cooking")
+    capsys.readouterr()
+    rounds.practising.give_up(rounds.cells.program_of(cases[0], "mine"))
+    assert cases[0].bugs[0].topic in capsys.readouterr().out
+    with pytest.raises(ValueError, match="Only a practice case"):
+        rounds.practising.give_up(program(rounds, "ada", 1))
+
+
+@pytest.mark.slow
+class TestSymptoms:
+    @pytest.fixture
+    def guises(self, rounds):
+        """For each guise, a program with that bug alone, and the same without it."""
+        found = {}
+        for student in CLASS:
+            for number, place in enumerate(rounds.cases.places(student), 1):
+                for index, planted in enumerate(rounds.marked[place].bugs):
+                    if planted.guise.name not in found:
+                        pair = [program(rounds, student, number, left) for left in ([index], [])]
+                        found[planted.guise.name] = (planted.guise.level, *pair)
+        return found
+
+    def test_each_is_as_loud_as_it_says_and_no_sound_program_is_called_broken(self, guises, capsys):
+        def watched(program):
+            capsys.readouterr()
+            try:
+                with torchclinic.watch() as report:
+                    program.run()
+                    printed = capsys.readouterr().out
+            except Exception:
+                return None, report.findings
+            return printed, report.findings
+
+        assert len(guises) > 50
+        for name, (level, planted, sound) in guises.items():
+            (wrong, suspected), (right, accused) = watched(planted), watched(sound)
+            assert right and not accused, name
+            assert wrong != right and (wrong is None) == (level == "loud"), name
+            assert level != "quiet" or not suspected, name
+
+
+@pytest.mark.slow
+class TestInACourse:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def graded(dealt_course, rounds, tmp_path_factory):
+        course = shutil.copytree(dealt_course, tmp_path_factory.mktemp("graded") / "course")
+        theirs = {f"case_{n}": program(rounds, "ada", n).cell for n in (1, 2, 3, 4)}
+        unstamped = {name: cell.replace("# Case", "# ") for name, cell in theirs.items()}
+        restamped = {name: cell.replace('"ada"', '"restamps"') for name, cell in theirs.items()}
+        handed = {
+            "Ada": work(course, rounds, "ada"),
+            "partly": work(course, rounds, "partly", case_4=program(rounds, "partly", 4, [2]).cell),
+            "dealt": student_notebook(course, LESSON, student_id="student_id = 'dealt'"),
+            "blank": student_notebook(course, LESSON),
+            "borrows": work(course, rounds, "ada"),
+            "pastes": work(course, rounds, "pastes", **theirs),
+            "unstamps": work(course, rounds, "unstamps", **unstamped),
+            "restamps": work(course, rounds, "restamps", **restamped),
+        }
+        for student, notebook in handed.items():
+            submit(course, student, notebook, LESSON)
+        clinic("grade", cwd=course, status=1)
+        return course
+
+    def test_only_ones_own_repairs_earn_marks(self, graded):
+        rows, full = exported(graded), points_by_exercise(LESSON).total()
+        assert {name: (row["status"], float(row["score"] or 0)) for name, row in rows.items()} == {
+            "Ada": ("graded", full),
+            "partly": ("graded", full - 3),
+            "dealt": ("graded", 0),
+            "blank": ("graded", 0),
+            "borrows": ("review", full),
+            "pastes": ("review", 0),
+            "unstamps": ("graded", 0),
+            "restamps": ("review", 0),
+        }
+        assert "dealt to the id `ada`" in rows["borrows"]["notes"]
+
+    def test_the_report_and_the_feedback_name_what_was_missed(self, graded, rounds):
+        clinic("report", cwd=graded)
+        clinic("feedback", cwd=graded)
+        missed = rounds.cases.case_of("partly", 4).bugs[2].topic.partition("'")[0]
+        report = next(graded.glob("reports/*.html")).read_text()
+        assert missed in report.partition("misses when nobody names it")[2].partition("</table>")[0]
+        assert missed in next(graded.glob("feedback/partly/*/*.html")).read_text()
+
+    @pytest.mark.parametrize("options", [{"CLINIC_DEVICE": "simulated"}, {"CLINIC_DEVICE": "cpu"}])
+    def test_the_mark_is_the_same_on_every_runner(self, graded, options):
+        path = graded / "submitted/partly" / LESSON / f"{LESSON}.ipynb"
+        (result,) = scores(path, "--nbval", cwd=graded, **options)
+        assert result["score"] == points_by_exercise(LESSON).total() - 3
+
+    def test_dealing_replaces_its_own_line_and_nothing_else(self, dealt_course, rounds):
+        folder = dealt_course / "notebooks" / LESSON
+        sources = [
+            cell_of(student_notebook(dealt_course, LESSON), "setup").source,
+            "student_id = 1234",
+            "case_1 = deal(1)",
+            "mine = 'work'\ncase_1 = deal(1)",
+            "show_original(1)",
+        ]
+        notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+        payloads = []
+        NotebookClient(
+            notebook,
+            resources={"metadata": {"path": folder}},
+            on_cell_executed=lambda execute_reply, **_: payloads.extend(
+                execute_reply["content"]["payload"]
+            ),
+        ).execute()
+        planted = program(rounds, "1234", 1, [0]).cell
+        assert [(p["text"], p["replace"]) for p in payloads] == [(planted, True), (planted, False)]
+        assert notebook.cells[-1].outputs[0].text.strip() == planted
+        assert ast.get_docstring(ast.parse(planted.partition("\n")[2]))
+
+
+def test_a_course_makes_its_secret_once_and_will_not_deal_a_second_time(dealt_course, tmp_path):
+    course = shutil.copytree(dealt_course, tmp_path / "course")
+    secret, before = course / ".clinic/secret", read_files(course / "notebooks")
+    assert "up to date" in clinic("release", cwd=course).stdout
+    secret.unlink()
+    assert "would now be dealt otherwise" in clinic("release", cwd=course, status=2).stderr
+    assert read_files(course / "notebooks") == before
+    assert len(secret.read_text().strip()) == 64 and secret.stat().st_mode & 0o077 == 0
+    assert (course / ".clinic/.gitignore").read_text() == "secret\n"
