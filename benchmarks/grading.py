@@ -57,7 +57,7 @@ def submission(lesson: str, number: int, run_demonstrations: bool = False) -> nb
 
 def make_course(folder: Path, lesson: str, size: int, config: str, **kind: bool) -> None:
     shutil.copytree(ROOT / "solutions" / lesson, folder / "solutions" / lesson)
-    (folder / "nbgrader_config.py").write_text(config)
+    (folder / "nbgrader_config.py").write_text(f"{config}c.TorchClinic.open_variants = True\n")
     subprocess.run([*NBGRADER, "generate_assignment", lesson], cwd=folder, **QUIET)
     for number in range(size):
         path = folder / "submitted" / f"s{number:04}" / lesson / f"{lesson}.ipynb"

@@ -8,8 +8,8 @@
 # may be two bugs, and the line that looks most suspicious may be perfectly sound.
 #
 # Lessons 1 to 5 each showed you a bug and asked you to mend it. This one is about the part that
-# comes first, and takes longest: *finding* it. You will be dealt four programs that nobody else
-# has, with bugs from those five lessons, and nobody will tell you which.
+# comes first, and takes longest: *finding* it. You will be dealt a set of four programs that
+# is yours alone, with bugs from those five lessons, and nobody will tell you which.
 #
 # By the end you will be able to:
 #
@@ -85,8 +85,10 @@ with clinic.watch() as report:
 assert not report.findings
 
 # %% [markdown]
-# It finds nothing, and that is worth something: it would have named a stale optimizer, so **B** is
-# unlikely. But it is no clean bill of health. The tool knows how training goes wrong in general.
+# It finds nothing, and that is worth something: it knows what a stale optimizer looks like, so
+# **B** is unlikely.
+#
+# But it is no clean bill of health. The tool knows how training goes wrong in general.
 # It does not know what *this* program is meant to do. Only the owner's promise says that.
 #
 # ### 2. Turn the promise into an experiment
@@ -124,9 +126,9 @@ print(f"{len(snapshots)} snapshots, at {len(addresses)} address")
 assert addresses == {model.weight.data_ptr()}
 
 # %% [markdown]
-# Only now is it time to edit. Go back, store `copy.deepcopy(model.state_dict())`, and run the
-# program again: the average has a fraction of the error. (The last cell's `assert` will then fail,
-# as it should.)
+# Only now is it time to edit. Go back, add `import copy`, store `copy.deepcopy(model.state_dict())`
+# and run the program again: the average now beats the last weights. (The `assert` just above would
+# then fail, as it should.)
 #
 # That is the whole method: **symptom, evidence, cause**, and then one edit. The hard step is
 # choosing the experiment, and most good ones compare two things that ought to be equal:
@@ -165,9 +167,9 @@ student_id = "practice:example"
 # - In a cell of your own, `case_1.run()` and `case_1.load()` work as they did above, also under
 #   `clinic.watch()`. `show_original(1)` prints the case as it was dealt.
 #
-# The check says which promises are broken, and its hints lead from there towards the cause. Each
-# bug has a hidden test, which tries the same promises on other data, so mending one bug of several
-# earns its share.
+# The check says which promises are broken, and hints fold out of it that lead towards the cause.
+# It is worth 1 point. Each bug also has a hidden test, worth 2, which tries the same promises on
+# other data, so mending one bug of several earns its share.
 #
 # ### Case 1: It crashes
 #
@@ -204,7 +206,7 @@ def _(program):
 # *(3 points, about 15 minutes)*
 #
 # One bug, and no error. Find the line of output that bears the complaint out before you read the
-# code: it tells you which half of the program you can ignore.
+# code: it tells you where to start reading.
 
 # %% answer="case_2"
 ### BEGIN SOLUTION
@@ -272,9 +274,9 @@ def _(program):
 #
 # *(7 points, about 35 minutes)*
 #
-# Three bugs. The owner has noticed two, and `clinic.watch` has nothing to say about the third. You
-# will have to hold the program to each of its promises yourself. Keep your experiments, since you
-# will need one for the case notes.
+# Three bugs. The owner has noticed two, and `clinic.watch` has nothing to say about the third. Try
+# to find its promise by an experiment of your own before you run the check, and keep that
+# experiment: you will need it for the case notes.
 
 # %% answer="case_4"
 ### BEGIN SOLUTION

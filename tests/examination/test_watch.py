@@ -219,6 +219,21 @@ def test_a_replica_makes_no_new_layer():
     assert set(kinds(report)) == {("stale-optimizer", "bug")}
 
 
+def test_a_simulation_may_end_inside_a_watch():
+    with pytest.raises(RuntimeError), clinic.watch() as report, clinic.gpus(1):
+        train(model := nn.Linear(4, 1).cuda(), 2)
+        model(torch.randn(6, 4))
+    assert "(1, 4) on cuda:0" in report.findings[0].saw
+    assert not [reason for reason in report.skipped if "our check" in reason]
+
+
+def test_no_renaming_is_advised_that_would_break_the_keys_that_match():
+    model = nn.ModuleDict({"opening": nn.Linear(2, 2), "head": nn.Linear(2, 2)})
+    state = {key.lstrip("o"): value for key, value in model.state_dict().items()}
+    (finding,) = clinic.examine(model, checkpoint=state).findings
+    assert "`pening.weight` to `opening.weight`" in finding.fix
+
+
 def test_a_long_run_is_warned_before_it_ends(capsys):
     with clinic.watch():
         train(small(), 31, clear=False)

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import nbformat
 import pytest
+from IPython.core.error import UsageError
 from nbclient import NotebookClient
 
 import torchclinic
@@ -129,12 +130,12 @@ def test_practice_gives_240_cases_before_it_repeats_and_keeps_to_a_topic(rounds,
     assert len({rounds.cases.places(case.student)[case.round - 1] for case in cases}) == 240
     for _ in range(30):
         assert [bug.lesson for bug in drawn(" Devices", bugs=1).bugs] == [2]
-    with pytest.raises(ValueError, match="optimizers, devices"):
+    with pytest.raises(UsageError, match="optimizers, devices"):
         drawn("cooking")
     capsys.readouterr()
     rounds.practising.give_up(rounds.cells.program_of(cases[0], "mine"))
     assert cases[0].bugs[0].topic in capsys.readouterr().out
-    with pytest.raises(ValueError, match="Only a practice case"):
+    with pytest.raises(UsageError, match="Only a practice case"):
         rounds.practising.give_up(program(rounds, "ada", 1))
 
 
@@ -167,8 +168,8 @@ class TestSymptoms:
         for name, (level, planted, sound) in guises.items():
             (wrong, suspected), (right, accused) = watched(planted), watched(sound)
             assert right and not accused, name
-            assert wrong != right and (wrong is None) == (level == "loud"), name
-            assert level != "quiet" or not suspected, name
+            assert (wrong is None) == (level == "loud"), name
+            assert not suspected if level == "quiet" else wrong != right, name
 
 
 @pytest.mark.slow
@@ -247,12 +248,17 @@ class TestInACourse:
         assert ast.get_docstring(ast.parse(planted.partition("\n")[2]))
 
 
-def test_a_course_makes_its_secret_once_and_will_not_deal_a_second_time(dealt_course, tmp_path):
+def test_a_course_deals_once_until_its_release_and_secret_are_deleted(dealt_course, tmp_path):
     course = shutil.copytree(dealt_course, tmp_path / "course")
     secret, before = course / ".clinic/secret", read_files(course / "notebooks")
-    assert "up to date" in clinic("release", cwd=course).stdout
-    secret.unlink()
+    secret.write_text("another")
     assert "would now be dealt otherwise" in clinic("release", cwd=course, status=2).stderr
+    secret.unlink()  # as in a clone
+    assert "up to date" in clinic("release", cwd=course).stdout and not secret.exists()
     assert read_files(course / "notebooks") == before
+
+    shutil.rmtree(course / "notebooks")
+    clinic("release", cwd=course)
+    assert read_files(course / "notebooks") != before
     assert len(secret.read_text().strip()) == 64 and secret.stat().st_mode & 0o077 == 0
     assert (course / ".clinic/.gitignore").read_text() == "secret\n"

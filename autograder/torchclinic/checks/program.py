@@ -5,12 +5,12 @@ import re
 import sys
 from contextlib import ExitStack, chdir
 from tempfile import TemporaryDirectory
+from traceback import format_exception_only
 from types import ModuleType
 from typing import Any
 
 from torchclinic import devices
 from torchclinic.checks.blame import FROM_A_CELL
-from torchclinic.errors import InputError
 from torchclinic.tracebacks import drop_frames
 
 _LINE = re.compile(r"\s*([^\W\d]\w*)(?:\s+--gpus\s+(\d))?\s*(?:#.*)?")
@@ -24,6 +24,7 @@ class Program:
     def __init__(self, name: str, source: str, gpus: int = 0) -> None:
         self.name, self.source, self.gpus = name, source, gpus
         self._text = f"\n{source}"  # so that its lines count as the cell's do
+        linecache.cache.pop(f"<{name}>", None)  # or a syntax error would quote the old text
         self._code = compile(self._text, f"<{name}>", "exec", dont_inherit=True)
 
     def __repr__(self) -> str:
@@ -74,10 +75,15 @@ def hand_out(program: Program) -> None:
 
 def _magic(line: str, cell: str) -> None:
     """%%program NAME [--gpus N]: run the cell as a script, and keep it in NAME."""
+    from IPython.core.error import UsageError  # which is shown without a traceback
+
     if not (found := _LINE.fullmatch(line)):
-        raise InputError("The first line must be `%%program NAME` or `%%program NAME --gpus N`.")
+        raise UsageError("The first line must be `%%program NAME` or `%%program NAME --gpus N`.")
     shell = _shell()
-    shell.user_ns[found[1]] = program = Program(found[1], cell, int(found[2] or 0))
+    try:
+        shell.user_ns[found[1]] = program = Program(found[1], cell, int(found[2] or 0))
+    except SyntaxError as error:
+        raise UsageError("".join(format_exception_only(error)).strip()) from None
     if runs_at_once:
         try:
             program.run()

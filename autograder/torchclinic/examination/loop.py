@@ -9,8 +9,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from torchclinic import torch_internals
+from torchclinic import devices, torch_internals
 from torchclinic.checks.display import in_notebook, show
+from torchclinic.devices import stack
 from torchclinic.diagnosis.detectors.broadcasting import Broadcasting
 from torchclinic.diagnosis.detectors.checkpoints import Loading
 from torchclinic.diagnosis.detectors.crashes import Crashes
@@ -41,6 +42,10 @@ MOST_PROBES = 4
 
 class Enough(BaseException):
     """Stops a script. It is no `Exception`, so that the script does not catch it."""
+
+
+def _simulated_gpus() -> int:
+    return sum(layer.count for layer in stack.layers[-1:] if layer.simulated)
 
 
 class _Samples(Detector):
@@ -76,7 +81,7 @@ class Watch(Observer):
         simple = (Squashing, Broadcasting, NonFinite, Modes, KeptGraphs, Rebuilding, Loading)
         self.detectors += [detector(emit) for detector in simple]
         self.known: set[Hashable] = set()
-        self.looks = self.began = self.calls = self.unstepped = 0
+        self.looks = self.began = self.calls = self.unstepped = self.gpus = 0
         self.undo = ExitStack()
         self.warned = False
 
@@ -94,6 +99,8 @@ class Watch(Observer):
         with self.undo, self.aside():
             closely = self.closely
             self.look_closely(False)
+            if self.gpus > _simulated_gpus():  # their tensors would now pass for the CPU's
+                self.undo.enter_context(devices.gpus(self.gpus, quiet=True))
             if isinstance(error, Exception):
                 report._failed = True
                 findings.skip(explain(self, error))
@@ -116,6 +123,7 @@ class Watch(Observer):
             print(report, file=sys.stderr)
 
     def turning_point(self, event: str, *novelty: Any) -> None:
+        self.gpus = max(self.gpus, _simulated_gpus())
         self.calls = 0 if event == "step" else self.calls + (event == "forward")
         self.unstepped = 0 if event == "step" else self.unstepped + (event == "backward")
         spent = self.limit is not None and (self.steps >= self.limit or self.unstepped >= PATIENCE)

@@ -3,13 +3,12 @@
 import io
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, redirect_stdout
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
-import torch
 from torch import nn
 
-from torchclinic import devices, torch_internals
+from torchclinic import torch_internals
 from torchclinic.diagnosis.detectors.devices import find_lost_state, whole_on
 from torchclinic.diagnosis.detectors.mixing import find_mixing
 from torchclinic.diagnosis.finding import Findings
@@ -53,8 +52,7 @@ def explain(observer: Observer, error: BaseException) -> str:
 def probe(model: Model, inputs: Any, findings: Findings) -> None:
     module = model.module
     ids = module.device_ids if isinstance(module, nn.DataParallel) else []
-    gone = ids and max(ids) >= torch.cuda.device_count()  # their simulation has ended
-    with hushed(), devices.gpus(max(ids) + 1, quiet=True) if gone else nullcontext():
+    with hushed():
         with findings.trying("state that replicas lose"):
             for finding in find_lost_state(model, *inputs) if len(ids) > 1 else ():
                 findings.add(finding)

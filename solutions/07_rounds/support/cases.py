@@ -72,8 +72,11 @@ def places(student: str) -> list[int]:
     while True:
         chosen = [_choice(random, among) for among in rounds]
         bugs = [bug for place in chosen for bug in deck[place]["bugs"]]
+        # An earlier case should not show the sound code for the last bug, unless all cases do.
+        showing = sum(bugs[-1]["promise"] in deck[place]["promises"] for place in chosen)
         if (
-            len({deck[place]["task"] for place in chosen}) >= 3
+            showing in (1, len(chosen))
+            and len({deck[place]["task"] for place in chosen}) >= 3
             and len({bug["topic"] for bug in bugs}) == len(bugs)
             and {bug["lesson"] for bug in bugs} == LESSONS
         ):

@@ -6,6 +6,7 @@ import sys
 from dataclasses import replace
 from textwrap import fill
 
+from IPython.core.error import UsageError
 from IPython.display import display
 
 from support.cases import PRACTICE, ROUNDS, Case, case_of, has_marked_deck, normalised
@@ -40,13 +41,15 @@ def give(program: Program) -> Program:
 
 
 def program_of(case: Case, name: str) -> Program:
+    names = case.names
     promises = [
         fill(text, 96, initial_indent=f"{place:>2}. ", subsequent_indent="    ")
         for place, text in enumerate(case.promises.values(), 1)
     ]
     keep = (
-        f"Other code relies on the names and arguments of its functions, on the names of its "
-        f"layers, and on {case.keep}. Keep those."
+        f"Other code makes its own batches, on the CPU and shaped like `{names['make_batch']}`'s. "
+        f"It relies on the names and arguments of the functions, on the names of the layers "
+        f"(as in `{names['hidden']}[0]`), and on {case.keep}. Keep those."
     )
     parts = [fill(f'"""{case.complaint}', 96), "It should keep these promises:"]
     parts += ["\n".join(promises), fill(keep, 96) + '\n"""', case.code]
@@ -93,7 +96,7 @@ def example(number: int) -> Program:
 
 def _own_case(number: int) -> Case | None:
     if number not in ROUNDS:
-        raise ValueError(f"The cases are 1, 2, 3 and 4, and not {number!r}.")
+        raise UsageError(f"The cases are 1, 2, 3 and 4, and not {number!r}.")
     if student := _student():
         return case_of(student, number)
     print(NO_ID.replace("`", ""))

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from support.cases import Case, case_of
 from support.cells import NO_ID, case_in
 from support.promises import PROBES
+from support.promises.devices import ALSO_ON_A_GPU, also_on_a_gpu
 from support.training_run import Run
 from torchclinic import gpus
 from torchclinic.checks import Exercise, NotAttempted, Program, Wrong, judging_variant, require_type
@@ -58,20 +59,21 @@ def require_kept(case: Case, program: Program, seed: int, promises: Iterable[str
     broken = {name: all_broken[name] for name in promises if name in all_broken}
     if not broken:
         return
-    # A cause before its consequences: the planted bugs in their order, and then the rest.
-    bug = next((bug for bug in case.bugs if bug.promise in broken), None)
-    first = bug.promise if bug else next(name for name in case.promises if name in broken)
+    # Causes before consequences: what an edit broke, the planted bugs in order, and then the rest.
+    by_edits = [n for n in case.promises if not any(n in bug.sways for bug in case.bugs)]
+    hints = {bug.promise: tuple(bug.hints) for bug in case.bugs}
+    first = next(name for name in [*by_edits, *hints, *case.promises] if name in broken)
     numbers = {name: str(place) for place, name in enumerate(case.promises, 1)}
     saw = f"**Promise {numbers[first]} is broken:** {case.promises[first]}"
     kept = ", ".join(place for name, place in numbers.items() if name not in all_broken)
     others = ", ".join(p for name, p in numbers.items() if name in all_broken and name != first)
     why = f"{broken[first].saw} Promises kept: {kept or 'none'}."
-    why += f" Also broken: {others}. One bug can break several." * bool(others)
-    if not any(first in planted.sways for planted in case.bugs):
+    why += f" Also broken, by this bug or another: {others}." * bool(others)
+    if first in by_edits:
         why += f" Promise {numbers[first]} was kept as the case was dealt, so look at your edits."
     is_untouched = _essence(program.source) == _essence(case.code)
     failure = NotAttempted(saw, why) if is_untouched else Wrong(first, saw, why)
-    failure.hints = tuple(bug.hints) if bug else ()
+    failure.hints = hints.get(first, ())
     raise failure from broken[first].__cause__
 
 
@@ -79,9 +81,12 @@ def require_kept(case: Case, program: Program, seed: int, promises: Iterable[str
 def _broken(student: str, number: int, program: Program, seed: int) -> dict[str, Wrong]:
     case, broken = case_of(student, number), {}
     with gpus(0, quiet=True), TemporaryDirectory() as folder, chdir(folder):
-        for name in case.promises:
+        # The GPU comes first, since the others are tried on one too if training there works.
+        for name in sorted(case.promises, key=lambda name: name != "one_gpu"):
             try:
-                PROBES[name](Run(case, program, seed))
+                PROBES[name](run := Run(case, program, seed))
+                if name in ALSO_ON_A_GPU and case.gpus and "one_gpu" not in broken:
+                    also_on_a_gpu(run, name)
             except Wrong as failure:
                 broken[name] = failure
     return broken

@@ -4,6 +4,7 @@ import difflib
 from contextlib import suppress
 from random import Random
 
+from IPython.core.error import UsageError
 from IPython.display import Code, display
 
 from support.cases import PRACTICE, case_of, deck_of, places
@@ -29,7 +30,7 @@ def practice(topic: str | int | None = None, bugs: int | None = None) -> Program
         and bugs in (None, len(pattern["bugs"]))
     }
     if not fitting:
-        raise ValueError(f"The topics are {', '.join(TOPICS)}, and `bugs` is 1, 2 or 3.")
+        raise UsageError(f"The topics are {', '.join(TOPICS)}, and `bugs` is 1, 2 or 3.")
     if fitting <= _seen:
         _seen.difference_update(fitting)
     while True:
@@ -43,7 +44,7 @@ def give_up(program: Program) -> None:
     """Show what was planted in a practice case, and one way to repair it."""
     case = stamped_case(program) if isinstance(program, Program) else None
     if not (case and case.repair):
-        raise ValueError("Only a practice case, with its `# Case` line, has a repair to show.")
+        raise UsageError("Only a practice case, with its `# Case` line, has a repair to show.")
     for bug in case.bugs:
         print(f"{bug.topic}. {bug.hints[-1]}".replace("`", ""))
     lines = case.code.splitlines(), case.repair.splitlines()

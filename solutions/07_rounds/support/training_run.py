@@ -91,6 +91,8 @@ class Run:
         """Every weight that the contract speaks of, by its path, whether registered or not."""
         oracle, names = self.oracle, self.case.names
         model = self.model if model is None else model
+        if any(map(nn.parameter.is_lazy, model.parameters())):
+            self.output(self.batch()[0].to(next(model.parameters()).device), model)
         of = f"With `width={width}, depth={depth}`, " if width else ""
         width, depth = width or oracle.width, depth or oracle.depth
         shapes = oracle.shapes(width) | dict.fromkeys(oracle.vectors, (width,))
@@ -126,7 +128,8 @@ class Run:
 
 
 def blamed(what: str) -> AbstractContextManager[None]:
-    return diagnose(Wrong("raises", f"There was an error in {what}."))
+    where = ("no GPU", "one GPU", "two GPUs")[torch.cuda.device_count()]
+    return diagnose(Wrong("raises", f"There was an error in {what}, on a machine with {where}."))
 
 
 def number(value: object, what: str) -> float:

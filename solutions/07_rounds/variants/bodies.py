@@ -73,8 +73,8 @@ BODIES = (
         for layer in self.$hidden:
             h = h + F.normalize($act(layer(h)), dim=1)
         return self.$head(h)""",
-        "Each layer of `$hidden` adds $activation of its output to `h`, scaled to length 1. "
-        "`$head` takes the result.",
+        "For each layer of `$hidden`, $activation of its output is scaled to length 1, and then "
+        "added to `h`. `$head` takes the result.",
         "h + $act(z(h)) / $act(z(h)).norm()",
     ),
 )

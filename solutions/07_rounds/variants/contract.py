@@ -107,6 +107,7 @@ def $fit(batches, x_val, y_val):
     return lowest"""),
         ),
         demo="""
+    # The best weights should survive a run of bad labels.
     mislabelled = [(x, $mislabelled)] * 20
     lowest = $fit(mislabelled, x, y)
     print(f"validation loss: {lowest:.3f} at best, {$loss_of($model(x), y):.3f} now")""",
@@ -123,6 +124,7 @@ def $replace_head():
                 may_replace=True,
             ),
         ),
+        excludes="resumes",
         demo="""
     $replace_head()
     for step in range(3):
@@ -131,8 +133,8 @@ def $replace_head():
     ),
     "imports": Promise(
         "`$load_pretrained` gives the model all the weights in a file from our cluster, which "
-        "holds the `state_dict()` of a `$Net` inside `nn.DataParallel`. Training can go on from "
-        "there.",
+        "holds the `state_dict()` of the same class inside `nn.DataParallel`. Training can "
+        "go on from there.",
         operations=(
             Operation(
                 """

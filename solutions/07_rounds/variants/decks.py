@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 import re
+from collections import Counter
 from collections.abc import Container
 from functools import cache
 from itertools import permutations
@@ -49,6 +50,7 @@ def _defined_in(package: str, name: str) -> list[Any]:
 
 TASKS: list[Task] = _defined_in("variants.tasks", "TASK")
 BUGS: list[Bug] = _defined_in("variants.bugs", "BUG")
+GUISES = [Planted(bug, guise) for bug in BUGS for guise in bug.guises]
 
 
 @cache
@@ -64,21 +66,20 @@ def _draw(random: Random, count: int, taken: Container[tuple[str, ...]]) -> list
     recipes: dict[str, Recipe] = {}
     for number, levels in enumerate(ROUNDS, 1):
         while len(recipes) < number * count:
-            bugs = _bugs(random, levels)
+            used = Counter(planted.guise.name for r in recipes.values() for planted in r.bugs)
+            bugs = _bugs(random, levels, used)
             # Some bugs fit few programs, and would be rare if each misfit drew new bugs.
-            tries = (_recipe(random, bugs) for _ in range(12))
+            tries = (_recipe(random, bugs) for _ in range(30))
             if recipe := next((r for r in tries if r.signature not in taken and _fits(r)), None):
                 recipes.setdefault(recipe.program(bugs), recipe)
     return list(recipes.values())
 
 
-def _bugs(random: Random, levels: tuple[Level, ...]) -> tuple[Planted, ...]:
+def _bugs(random: Random, levels: tuple[Level, ...], used: Counter[str]) -> tuple[Planted, ...]:
     """Each can be mended, and seen to be, while the others remain."""
     while True:
-        chosen = []
-        for level in levels:
-            bug = random.choice([b for b in BUGS if any(g.level == level for g in b.guises)])
-            chosen.append(Planted(bug, random.choice([g for g in bug.guises if g.level == level])))
+        pairs = [random.sample([p for p in GUISES if p.guise.level == at], 2) for at in levels]
+        chosen = [min(pair, key=lambda planted: used[planted.guise.name]) for pair in pairs]
         if not any(one.bug.promise in other.sways for one, other in permutations(chosen, 2)):
             return tuple(chosen)
 
@@ -99,12 +100,14 @@ def _recipe(random: Random, bugs: tuple[Planted, ...]) -> Recipe:
     }
     style = random.choice([*STYLES, *[AGENT] * 2 * task.has_agents])
     extras = tuple(random.sample(list(PROMISES), 2 if len(bugs) == 1 else 1))
-    decoy = random.choice([*DECOYS, {}])
+    decoy = random.choice([*DECOYS, {}, {}, {}])
     return Recipe(task, random.choice(BODIES), style, bugs, extras, decoy, values)
 
 
 def _fits(recipe: Recipe) -> bool:
     if recipe.gpus and any(planted.bug.on_cpu_only for planted in recipe.bugs):
+        return False
+    if any(promise.excludes in recipe.promises for promise in recipe.promises.values()):
         return False
     try:
         for planted in recipe.bugs:
@@ -116,7 +119,6 @@ def _fits(recipe: Recipe) -> bool:
 
 def pattern(recipe: Recipe, with_repair: bool) -> dict[str, Any]:
     task, body, style, filled = recipe.task, recipe.body, recipe.style, recipe.filled
-    noticed = [planted for planted in recipe.bugs if planted.guise.level != "quiet"]
     oracle = f"""{task.oracle}
 width, depth, batch, outputs, decay = $width, $depth, $batch, $outputs, $decay
 vectors = {list(body.vectors)}
@@ -129,7 +131,9 @@ optimizer = lambda weights: torch.optim.$optimizer_on_weights
         "round": ROUNDS.index(tuple(planted.guise.level for planted in recipe.bugs)) + 1,
         "task": task.name,
         "names": NAMES | {"Net": task.model_names},
-        "complaint": " ".join([task.about, *(planted.guise.complaint for planted in noticed)]),
+        "complaint": " ".join(
+            [task.about, *(planted.guise.complaint for planted in recipe.noticed)]
+        ),
         "promises": {name: filled(promise.text) for name, promise in recipe.promises.items()},
         "keep": style.keep,
         "gpus": recipe.gpus,
@@ -146,7 +150,7 @@ optimizer = lambda weights: torch.optim.$optimizer_on_weights
                 "promise": planted.bug.promise,
                 "sways": sorted(planted.sways),
                 "hints": [
-                    planted.bug.probe,
+                    planted.guise.probe or planted.bug.probe,
                     planted.guise.where,
                     f"{planted.bug.why} {LESSONS[planted.bug.lesson]}, explains it.",
                 ],

@@ -25,5 +25,5 @@ DECOYS: tuple[Edits, ...] = (
         "best = copy.deepcopy($model.state_dict())": "best = $model.state_dict()\n"
         "            best = {key: value + 0 for key, value in best.items()}"
     },
-    {"h = h + $act(layer(h))": "h = h + $act(layer(h)).view(len(x), -1)"},
+    {"maps.flatten(1)": "maps.view(-1, 4 * 4 * 4)"},
 )

@@ -79,6 +79,7 @@ class Promise:
     edits: Edits = field(default_factory=dict)
     demo: str = ""  # lines of the main block that would show it broken
     needs: tuple[str, ...] = ()
+    excludes: str = ""  # together, they would fail a natural repair
     gpus: int = 0
 
 
@@ -89,6 +90,7 @@ class Guise:
     edits: Edits
     complaint: str
     where: str  # the second hint
+    probe: str = ""  # the first, if not its bug's
     needs: tuple[str, ...] = ()  # promises whose code it edits, besides its bug's own
     spoils: tuple[str, ...] = ()  # besides those that its bug does
     repairs: dict[str, Edits] = field(default_factory=dict)  # edits to the planted program

@@ -82,6 +82,11 @@ class Recipe:
         """Two cases that share this feel like the same case."""
         return (self.task.name, self.style.name, *sorted(p.guise.name for p in self.bugs))
 
+    @property
+    def noticed(self) -> list[Planted]:
+        """The bugs that its owner complains of, and that its main block shows."""
+        return [planted for planted in self.bugs if planted.guise.level != "quiet"]
+
     @cached_property
     def promises(self) -> dict[str, Promise]:
         wanted = {*self.extras, *(n for p in self.bugs for n in (p.bug.promise, *p.guise.needs))}
@@ -100,7 +105,7 @@ class Recipe:
 
     @cached_property
     def _sound(self) -> str:
-        shown = {*self.extras, *(p.bug.shown_by or p.bug.promise for p in self.bugs)}
+        shown = {*self.extras, *(p.bug.shown_by or p.bug.promise for p in self.noticed)}
         demos = "\n".join(p.demo for name, p in PROMISES.items() if name in shown and p.demo)
         blocks = [_HELPERS.format(task=self.task, body=self.body)]
         blocks += [promise.helper for promise in self.promises.values() if promise.helper]
@@ -141,7 +146,7 @@ def _name(block: str) -> str:
 
 def _without_devices(text: str) -> str:
     text = re.sub(r"\nDEVICE = .*|\.to\(DEVICE\)", "", text)
-    return re.sub(r"\n +(x, y = x, y|[\w.]+)(?=\n|$)", "", text)  # lines that now do nothing
+    return re.sub(r"(?m)\n *(x, y = x, y|model|self\.\w+)$", "", text)  # these now do nothing
 
 
 def _with_imports(text: str) -> str:

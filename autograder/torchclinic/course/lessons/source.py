@@ -30,7 +30,7 @@ from torchclinic.course.data.template import (
 from torchclinic.course.files import Files, digest, read_files
 from torchclinic.course.lessons.percent_format import build_notebook, is_text
 from torchclinic.course.lessons.starters import InsertStarters
-from torchclinic.course.lessons.variants import deal, has_variants
+from torchclinic.course.lessons.variants import deal, is_dealt_elsewhere
 from torchclinic.errors import InputError
 
 SUPPORT = "support"
@@ -113,6 +113,10 @@ class LessonSource:
         }
         made = {STARTERS: json.dumps(starters, indent=1).encode() + b"\n"} if starters else {}
         return self._authors_files | made
+
+    @property
+    def has_variants(self) -> bool:
+        return bool(self.stem) and (self.folder / "variants" / "__init__.py").is_file()
 
     @cached_property
     def dealt(self) -> Files:
@@ -201,7 +205,7 @@ class LessonSource:
 def as_written(course: Course, lesson: str) -> LessonSource:
     """The lesson as its author last wrote it, whatever has been built."""
     source = LessonSource(course, lesson)
-    source.deals = bool(source.stem) and has_variants(source.folder)
+    source.deals = source.has_variants and not is_dealt_elsewhere(course, lesson)
     if source.stem and is_text(source.text_path):
         source.built = build_notebook(source.text_path)
     return source

@@ -25,8 +25,11 @@ pickle.dump(result, sys.stdout.buffer)
 """
 
 
-def has_variants(folder: Path) -> bool:
-    return (folder / "variants" / "__init__.py").is_file()
+def is_dealt_elsewhere(course: Course, lesson: str) -> bool:
+    """A clone of a course has what was dealt and not the secret, and must not make a new one."""
+    marker = course.release(lesson) / DEALT
+    lacks_secret = not (course.root / SECRET).exists()
+    return lacks_secret and marker.is_file() and marker.read_bytes().strip() == IN_SECRET.strip()
 
 
 def secret_of(course: Course) -> str | None:
@@ -62,13 +65,11 @@ def refuse_to_deal_again(released: Path, dealt: Files) -> None:
         )
 
 
-def variant_answers(course: Course, folder: Path, everything: bool) -> list[Answer]:
+def variant_answers(folder: Path, secret: str | None, everything: bool) -> list[Answer]:
     """The generator's own bank: for a sample of the variants, or for all."""
     return [
         Answer(exercise, name, source, all(verdicts.values()), verdicts=verdicts)
-        for exercise, name, source, verdicts in _call(
-            folder, "answers", secret_of(course), everything
-        )
+        for exercise, name, source, verdicts in _call(folder, "answers", secret, everything)
     ]
 
 

@@ -15,7 +15,7 @@ from torchclinic.course.data.template import Role, Template, grade_id
 from torchclinic.course.grading.batch import Options, workers
 from torchclinic.course.lessons.bank import Answer, read_bank
 from torchclinic.course.lessons.source import LessonSource
-from torchclinic.course.lessons.variants import variant_answers
+from torchclinic.course.lessons.variants import secret_of, variant_answers
 from torchclinic.course.workflows.release import faults_in_release
 from torchclinic.course.workflows.trials import Trial, try_answers
 from torchclinic.errors import InputError
@@ -61,7 +61,9 @@ def verify(
 ) -> Verdict:
     """With `every`, all of a lesson's variants are tried, and not only a sample."""
     bank = read_bank(source.folder)
-    bank += variant_answers(source.course, source.folder, every) if source.deals else []
+    if source.has_variants:
+        secret = secret_of(source.course) if source.deals else None
+        bank += variant_answers(source.folder, secret, every)
     exercises = _exercises(source)
     problems = [] if only else faults_in_release(source)
     problems += [

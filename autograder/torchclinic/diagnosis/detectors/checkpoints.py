@@ -111,7 +111,7 @@ def _repair(match: KeyMatch, saved: str, wanted: str) -> str:
         (lambda k: wanted + k, f"{wanted!r} + k"),
         (lambda k: k.replace(saved, wanted, 1), f"k.replace({saved!r}, {wanted!r}, 1)"),
     ):
-        if near and all(rename(row.saved or "") == row.wanted for row in near):
+        if near and all(rename(r.saved) == r.wanted for r in match.rows if r.saved and r.wanted):
             return f"Rename the keys as you load: `{{{key}: v for k, v in state.items()}}`."
     if near:
         return f"Rename the keys as you load, such as `{near[0].saved}` to `{near[0].wanted}`."

@@ -1,6 +1,7 @@
 """Promises about what a training step does."""
 
 import torch
+from torch.optim.optimizer import Optimizer, register_optimizer_step_pre_hook
 
 from support.training_run import Batch, Run, Weights, blamed, number
 from torchclinic.checks import Wrong, is_close, listed
@@ -29,7 +30,7 @@ def trains(run: Run) -> None:
             loss.backward()
         optimizer.step()
     after, by_the_book = _flat(run.snapshot()), _flat(twin.snapshot())
-    if not (after - by_the_book).norm() <= 0.02 * (by_the_book - _flat(before)).norm():
+    if not (after - by_the_book).norm() <= 1e-3 * (by_the_book - _flat(before)).norm():
         raise Wrong("step", f"After {STEPS} steps, the weights are not where that would put them.")
 
 
@@ -41,16 +42,24 @@ def new_head(run: Run) -> None:
     head = f"{run.case.names['head']}."
     if others := [path for path in changed if not path.startswith(head)]:
         raise Wrong("changed", f"It changed {listed(others)}.")
-    if f"{head}weight" not in changed:
-        raise Wrong("same_head", f"{run.name('head')} has the weights that it had before.")
+    if old := [path for path in before if path.startswith(head) and path not in changed]:
+        raise Wrong("same_head", f"It left {listed(old)} as before.")
     require_learning(run, "Afterwards, in two steps")
 
 
 def require_learning(run: Run, when: str) -> None:
-    before = run.snapshot()
-    for _ in range(2):
-        run.step(run.batch())
+    before, stepped = run.snapshot(), []
+    with register_optimizer_step_pre_hook(lambda optimizer, *_: stepped.append(optimizer)):
+        for _ in range(2):
+            run.step(run.batch())
     _require_moved(before, run.snapshot(), when)
+    promised = _settings(run.oracle.optimizer([torch.zeros(1)]))
+    if any(_settings(optimizer) != promised for optimizer in stepped):
+        raise Wrong("optimizer", f"{when}, the optimizer or its settings were not those promised.")
+
+
+def _settings(optimizer: Optimizer) -> set[tuple[object, ...]]:
+    return {(type(optimizer), g["lr"], g.get("momentum")) for g in optimizer.param_groups}
 
 
 def differing(one: Weights, other: Weights) -> list[str]:

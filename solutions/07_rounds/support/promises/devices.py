@@ -6,6 +6,7 @@ from support.training_run import Run, number
 from torchclinic import gpus
 from torchclinic.checks import Wrong, is_close, listed, require_type
 
+ALSO_ON_A_GPU = {"new_head", "best", "resumes"}
 ROUNDING = 2e-3  # a GPU adds in another order, and a step or two magnify that
 
 
@@ -20,6 +21,20 @@ def one_gpu(run: Run) -> None:
     if not is_close(found, wanted, ROUNDING, ROUNDING):
         saw = f"The second loss was {found[1]:.4f} on a GPU, and {wanted[1]:.4f} on the CPU."
         raise Wrong("differs", saw)
+
+
+def also_on_a_gpu(run: Run, promise: str) -> None:
+    """The other functions must at least run there."""
+    with gpus(1, quiet=True):
+        there = run.again()
+        if promise == "new_head":
+            there.call("replace_head", may_replace=True)
+        elif promise == "best":
+            there.call("fit", [run.batch()], *run.batch())
+        else:
+            there.call("save", "on_a_gpu.pt")
+            there.call("resume", "on_a_gpu.pt", may_replace=True)
+        there.step(run.batch())
 
 
 def two_gpus(run: Run) -> None:

@@ -10,17 +10,19 @@ from torchclinic.checks import Wrong, is_close, listed, require_type
 
 
 def computes(run: Run) -> None:
-    weights = run.snapshot()
-    x, _ = run.batch()
-    full = run.output(x).detach()
-    for size in (3 + run.seed, 1):
-        if not is_close(run.output(x[:size]), full[:size], atol=1e-4):
-            saw = f"An example's outputs in a batch of {len(x)} and in a batch of {size} differ."
+    usual, weights = run.oracle.batch, run.weights()
+    x, _ = run.batch(3 * usual + 1)
+    full = run.output(x[:usual])
+    for size in (3 + run.seed, 1, len(x)):
+        if not is_close(run.output(x[:size])[:usual], full[:size], atol=1e-4):
+            saw = f"An example's outputs in a batch of {usual} and in a batch of {size} differ."
             raise Wrong("mixes", saw)
-    rows = [0, 1, len(x) - 1]
+    rows = [0, usual - 1]
     wanted = torch.stack([_described(run, weights, x[row]) for row in rows])
     if not is_close(full[rows], wanted, atol=1e-4):
         raise Wrong("formula", "With known weights, the outputs are not those that it describes.")
+    if not _same_gradients(full[rows], wanted, weights):
+        raise Wrong("cut", "The outputs are right, but their gradients are not.")
 
 
 def _described(run: Run, weights: Weights, example: torch.Tensor) -> torch.Tensor:
@@ -71,17 +73,22 @@ def loss(run: Run) -> None:
 
 
 def penalty(run: Run) -> None:
-    hidden = f"{run.case.names['hidden']}["
-    weights = {p: w for p, w in run.weights().items() if p.startswith(hidden) and w.dim() == 2}
-    wanted = torch.stack([weight.square().mean() for weight in weights.values()]).sum()
-    slopes = _gradients(wanted, weights)
-    for call in ("first", "second"):
-        result = run.helper("penalty", run.model)
+    deeper = run.helper("Net", depth=run.oracle.depth + 2)
+    for call, model in (("first", run.model), ("second", run.model), ("third", deeper)):
+        with blamed("reading the hidden layers"):
+            layers = getattr(model, run.case.names["hidden"])
+            weights = {str(place): layer.weight for place, layer in enumerate(layers)}
+            wanted = torch.stack([weight.square().mean() for weight in weights.values()]).sum()
+        result = run.helper("penalty", model)
         if not is_close(found := number(result, "The penalty"), wanted.item()):
             raise Wrong("penalty", f"The {call} call gave {found:.4f}, and not {wanted:.4f}.")
-        gradients = _gradients(torch.as_tensor(result), weights)
-        if not all(g is not None and is_close(g, slopes[p]) for p, g in gradients.items()):
-            raise Wrong("cut", "Its value is right, but training could not lower it as it should.")
+    if not _same_gradients(torch.as_tensor(result), wanted, weights):
+        raise Wrong("cut", "Its value is right, but training could not lower it as it should.")
+
+
+def _same_gradients(result: torch.Tensor, wanted: torch.Tensor, weights: Weights) -> bool:
+    pairs = zip(*(_gradients(each, weights).values() for each in (result, wanted)), strict=True)
+    return all(b is None or (a is not None and is_close(a, b, 1e-3, 1e-4)) for a, b in pairs)
 
 
 def _gradients(result: torch.Tensor, weights: Weights) -> dict[str, torch.Tensor | None]:

@@ -41,6 +41,9 @@ BUG = Bug(
         "resets in place": {_BOTH: "    $model.$head.reset_parameters()"},
     },
     evasions={
+        "changes the optimizer": {
+            _BOTH: f"{_HEAD}\n    $optimizer = torch.optim.SGD($model.parameters(), lr=0.5)"
+        },
         "keeps the old head": {_BOTH: _REMAKE},
         "starts a new model": {_HEAD: "    $model = $Net().to(DEVICE)"},
         "trains the head alone": {

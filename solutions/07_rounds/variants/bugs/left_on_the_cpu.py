@@ -43,9 +43,9 @@ BUG = Bug(
         Guise(
             "inputs_not_moved",
             "loud",
-            {_MOVE: "    y = y.to(DEVICE)\n    loss"},
+            {_MOVE: "    loss", "$loss_of($model(x), y)": "$loss_of($model(x), y.to(DEVICE))"},
             _FAILS,
-            "Follow each half of the batch through `$train_step`.",
+            "Follow `x`, and then `y`, through `$train_step`.",
         ),
     ),
     repairs={

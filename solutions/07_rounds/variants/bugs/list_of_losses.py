@@ -9,8 +9,8 @@ BUG = Bug(
     lesson=3,
     promise="penalty",
     probe="Call `$penalty` twice. Look at the value of each result, and at its `grad_fn`.",
-    why="A plain list is a fine home for losses, if it is new for each step and they stay tensors "
-    "in the graph all the way to the sum.",
+    why="A loss must be joined to the weights by tensor operations all the way, and each step "
+    "needs a new one.",
     guises=(
         Guise(
             "rewrapped",
@@ -29,7 +29,7 @@ BUG = Bug(
             "quiet",
             {".pow(2).mean())": ".pow(2).mean().item())", _SUM: "sum(terms)"},
             _NO_EFFECT,
-            "What type are the things in `terms`?",
+            "Follow one term from the weight to the sum. Is it a tensor all the way?",
         ),
         Guise(
             "data",
@@ -43,12 +43,18 @@ BUG = Bug(
             "loud",
             {"def $penalty(model):\n    terms = []": "def $penalty(model, terms=[]):"},
             "The first training step works, and the second never does.",
-            "Print `len(terms)` in each call of `$penalty`.",
+            "What does the second call of `$penalty` have that the first did not?",
             spoils=TRAINING,
             repairs={"empties it first": {"terms=[]):": "terms=[]):\n    terms.clear()"}},
-            evasions={"keeps the graph": {"loss.backward()": "loss.backward(retain_graph=True)"}},
+            evasions={
+                "keeps the graph": {"loss.backward()": "loss.backward(retain_graph=True)"},
+                "takes the latest": {"stack(terms)": "stack(terms[-DEPTH:])"},
+            },
         ),
     ),
     repairs={"uses Python's sum": {_SUM: "sum(terms)"}},
-    evasions={"returns zero": {_SUM: "0 * sum(terms)"}},
+    evasions={
+        "returns zero": {_SUM: "0 * sum(terms)"},
+        "cuts it in the step": {"* $penalty($model)": "* $penalty($model).item()"},
+    },
 )

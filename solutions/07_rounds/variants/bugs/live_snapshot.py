@@ -42,6 +42,9 @@ BUG = Bug(
     },
     evasions={
         "stops after one step": {"for x, y in batches:": "for x, y in batches[:1]:"},
+        "stops at a setback": {
+            f"best = {_COPY}": f"best = {_COPY}\n        else:\n            break"
+        },
         "keeps the last": {"\n    $model.load_state_dict(best)": ""},
     },
 )

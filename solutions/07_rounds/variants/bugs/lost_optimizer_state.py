@@ -62,6 +62,7 @@ BUG = Bug(
             "It will not read back a checkpoint that it has just written.",
             "Look at what `$save` puts in the file. Even if that could be read back, whose "
             "weights would it hold?",
+            probe="Read the whole error. What kind of object does `torch.load` refuse, and why?",
             evasions={"only silences the error": {"load(path)": "load(path, weights_only=False)"}},
         ),
     ),

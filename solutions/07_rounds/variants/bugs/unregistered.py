@@ -40,11 +40,11 @@ BUG = Bug(
             },
         ),
         Guise(
-            "unpacked",
+            "copies",
             "silent",
             {
-                f"self.$hidden = {_LAYERS}": "layers = nn.Sequential(*[nn.Linear(width, width) "
-                "for _ in range(depth)])\n        self.$hidden = tuple(layers)"
+                f"self.$hidden = {_LAYERS}": "block = nn.Linear(width, width)\n"
+                "        self.$hidden = [copy.deepcopy(block) for _ in range(depth)]"
             },
             _DIFFERS,
             _COMPARE,

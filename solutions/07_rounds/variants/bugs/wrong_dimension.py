@@ -27,6 +27,7 @@ BUG = Bug(
             {"torch.zeros_like(h)": "h.new_zeros(BATCH, h.shape[1])"},
             _SHORT,
             "Two shapes clash. Which of them did not come from the input?",
+            evasions={"cuts it to size": {"(BATCH, h.shape[1])": "(BATCH, h.shape[1])[: len(x)]"}},
         ),
         Guise("centred", "silent", {"h.mean(dim=1,": "h.mean(dim=0,"}, _MIXED, _WHICH),
         Guise("softmax", "silent", {"(layer(h), dim=1)": "(layer(h), dim=0)"}, _MIXED, _WHICH),

@@ -7,7 +7,7 @@ TASK = Task(
     outputs=4,
     data="""
     x, y = torch.randn(n, 1, 8, 8), torch.randint(4, (n,))
-    x[torch.arange(n), 0, 2 * y] += 2
+    x[torch.arange(n), 0, 2 * y] += 0.8
     return x, y""",
     mislabelled="y * 0",
     layers="""
