@@ -24,7 +24,8 @@ RELEASED := $(wildcard notebooks/*/*.ipynb)
 INSTALL := .venv/bin/python -m pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: setup lab formgrader demo check lint quick-lint test test-browser test-gpu test-versions \
-	test-lowest-direct test-highest test-architectures variants mutants bench
+	test-lowest-direct test-highest test-architectures test-colab test-colab-shell test-gradescope \
+	variants mutants bench
 
 setup: $(READY)
 
@@ -81,6 +82,24 @@ test-browser: setup
 test-gpu: setup
 	CLINIC_DEVICE=cuda $(BIN)/python -m pytest tests/devices/test_conformance.py
 	CLINIC_DEVICE=cuda $(BIN)/python -m pytest $(NBVAL) $(SOURCES) $(RELEASED)
+
+# Colab's shell over our own libraries, with one lesson; or all of Colab's versions, with every one.
+COLAB_SHELL := ipython==7.34.0 ipykernel==6.17.1 jupyter-client==7.4.9 setuptools
+COLAB := $(COLAB_SHELL) torch==2.11.0 matplotlib==3.10.0 numpy==2.1.3 filelock platformdirs psutil
+test-colab-shell: setup
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .versions/colab-shell
+	$(BIN)/uv pip install --quiet --python .versions/colab-shell $(COLAB_SHELL)
+	$(BIN)/python -c 'import site; print(*site.getsitepackages())' \
+		>"$$(echo .versions/colab-shell/lib/*/site-packages)/libraries.pth"
+	COLAB=.versions/colab-shell $(BIN)/python -m pytest tests/platforms/test_colab.py -k '03_ or 07_'
+
+test-colab: setup
+	$(BIN)/uv venv --quiet --allow-existing --python 3.13 .versions/colab
+	$(BIN)/uv pip install --quiet --python .versions/colab $(COLAB)
+	COLAB=.versions/colab $(PYTEST) --dist load tests/platforms/test_colab.py
+
+test-gradescope: setup
+	$(BIN)/python -m pytest -s tests/platforms/test_gradescope.py
 
 test-versions: test-lowest-direct test-highest
 

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -114,6 +115,15 @@ def points_by_exercise(lesson):
     return points
 
 
+def solved(lesson):
+    """The solution's answers, as a student would have written them."""
+    template = source_of(lesson)
+    cells = (template.cells[index] for index in template.having(Role.ANSWER))
+    return {
+        grade_id(cell): re.sub(r"(?m)^.*(BEGIN|END) [A-Z]+.*\n?", "", cell.source) for cell in cells
+    }
+
+
 def index_of(notebook, name):
     return next(i for i, cell in enumerate(notebook.cells) if grade_id(cell) == name)
 
@@ -161,3 +171,9 @@ def read_csv(path):
 def exported(course):
     clinic("export", "-o", "marks.csv", cwd=course)
     return {row["student_id"]: row for row in read_csv(course / "marks.csv")}
+
+
+def commit(folder):
+    git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.org"]
+    for arguments in (["init"], ["add", "."], ["commit", "--allow-empty", "-m", "A version"]):
+        run(*git, *arguments, cwd=folder)

@@ -1,5 +1,6 @@
 """Install the project as its users do, outside the checkout, and work with it there."""
 
+import os
 import re
 import shutil
 import site
@@ -9,14 +10,24 @@ from pathlib import Path
 
 import nbformat
 import pytest
+import yaml
 
-from helpers import LESSONS, ROOT, points_by_exercise, read_csv, run, submit
+from helpers import (
+    LESSONS,
+    ROOT,
+    commit,
+    edit,
+    points_by_exercise,
+    read_csv,
+    run,
+    submit,
+    tiny_sources,
+)
 from torchclinic.course.files import read_files
 from torchclinic.course.lessons.bank import read_bank, with_answers
 
 pytestmark = pytest.mark.slow
 
-GIT = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.org"]
 TRIED = [LESSONS[2], LESSONS[5]]  # one in Python, and the one in C++
 
 
@@ -28,8 +39,7 @@ def repository(tmp_path_factory):
         shutil.copytree(ROOT / name, folder / name)
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, folder)
-    for arguments in (["init"], ["add", "."], ["commit", "-m", "Snapshot"]):
-        run(*GIT, *arguments, cwd=folder)
+    commit(folder)
     return folder
 
 
@@ -84,6 +94,28 @@ def test_a_git_url_installs_what_the_wheel_holds(wheel, repository, tmp_path):
         names = [name for name in archive.namelist() if name.startswith("torchclinic/")]
         packed = {name.removeprefix("torchclinic/"): archive.read(name) for name in names}
     assert read_files(installed) == packed
+
+
+def test_a_courses_workflow_passes_in_a_clone_and_fails_on_a_broken_lesson(wheel, tmp_path):
+    clinic = install(wheel, tmp_path / "instructor")
+    run(clinic, "init", "course", "--from", tiny_sources(tmp_path / "source"), cwd=tmp_path)
+    run(clinic, "new", "mine", cwd=tmp_path / "course")
+    commit(tmp_path / "course")
+    run("git", "clone", "course", "clone", cwd=tmp_path)
+    runner = install(wheel, tmp_path / "runner").parent
+    run(runner / "python", "-m", "pip", "uninstall", "--yes", "torchclinic")
+    workflow = yaml.safe_load((tmp_path / "clone/.github/workflows/lessons.yml").read_text())
+    steps = [step["run"] for step in workflow["jobs"]["verify"]["steps"] if "run" in step]
+    variables = {
+        "PATH": f"{runner}:{os.environ['PATH']}",
+        "CLINIC_DEVICE": "cpu",
+        "PIP_NO_INDEX": "1",
+    }
+    for step in steps:
+        run("bash", "-ec", step, cwd=tmp_path / "clone", **variables)
+    assert (runner / "clinic").exists()
+    edit(tmp_path / "clone/solutions/mine/mine.ipynb", "return x / 2", "return x / 3")
+    run("bash", "-ec", steps[-1], cwd=tmp_path / "clone", status=1, **variables)
 
 
 def test_installed_lessons_are_taken_and_marked(wheel, repository, tmp_path):

@@ -35,7 +35,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        end: [lowest-direct, highest, architectures] # each fills a disk
+        end: [lowest-direct, highest, architectures, colab] # each fills a disk
     steps:
       - uses: actions/checkout@v4
         with:

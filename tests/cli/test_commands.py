@@ -14,9 +14,9 @@ from helpers import (
     WRONG,
     as_bytes,
     clinic,
+    commit,
     configure,
     exported,
-    run,
     scores,
     student_notebook,
     tiny_sources,
@@ -105,7 +105,7 @@ def test_check_runs_the_visible_checks_with_no_course(course, tmp_path):
 
 def test_start_never_overwrites_work(tmp_path):
     clinic("start", "work", "--no-lab", cwd=tmp_path)
-    assert read_files(tmp_path / "work") == read_files(ROOT / "notebooks")
+    assert read_files(tmp_path / "work").items() > read_files(ROOT / "notebooks").items()
     mine, lost = (tmp_path / "work" / name / f"{name}.ipynb" for name in LESSONS[:2])
     mine.write_text("my work")
     lost.unlink()
@@ -116,9 +116,7 @@ def test_start_never_overwrites_work(tmp_path):
 
 def test_init_from_a_git_url(tmp_path):
     source = tiny_sources(tmp_path / "source")
-    git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.org"]
-    for arguments in (["init"], ["add", "."], ["commit", "-m", "A lesson"]):
-        run(*git, *arguments, cwd=source)
+    commit(source)
     clinic("init", "course", "--from", source.as_uri(), cwd=tmp_path)
     with Gradebook(f"sqlite:///{tmp_path}/course/gradebook.db") as gradebook:
         assert gradebook.find_assignment("tiny").max_score == 9

@@ -6,7 +6,16 @@ from collections.abc import Callable
 
 import typer
 
-from torchclinic.cli import authoring, doctor, examining, grading, importing, results, students
+from torchclinic.cli import (
+    authoring,
+    doctor,
+    examining,
+    grading,
+    handing_out,
+    importing,
+    results,
+    students,
+)
 from torchclinic.cli.common import complain
 from torchclinic.errors import ClinicError, InputError
 
@@ -20,7 +29,10 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
     "Everyone": [examining.examine, doctor.doctor],
     "Students": [students.start, students.check],
     "Instructors": [
-        grading.init,
+        handing_out.init,
+        handing_out.update,
+        handing_out.publish,
+        handing_out.bundle,
         importing.import_,
         grading.grade,
         grading.score,
@@ -29,7 +41,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         results.report,
         results.export,
     ],
-    "Authors": [authoring.release, authoring.verify],
+    "Authors": [authoring.new, authoring.release, authoring.verify],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:

@@ -23,6 +23,14 @@ if TYPE_CHECKING:
     from torchclinic.course.workflows.trials import Trial
 
 
+def new(lesson: str, course: CourseOption = HERE) -> None:
+    """Start a lesson that already passes `clinic verify`."""
+    from torchclinic.course.workflows.create import create_lesson
+
+    folder = create_lesson(open_course(course), lesson)
+    say(f"Made {folder}. Edit {lesson}.py, support/ and answers/, and then release and verify it.")
+
+
 def release(
     lesson: LessonArgument = None,
     check: Annotated[bool, typer.Option("--check", help="Only report drift.")] = False,

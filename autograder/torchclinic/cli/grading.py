@@ -22,7 +22,6 @@ from torchclinic.cli.common import (
     warn_if_outdated,
 )
 from torchclinic.errors import InputError
-from torchclinic.words import count
 
 if TYPE_CHECKING:
     from torchclinic.course.data.folder import Course
@@ -33,17 +32,6 @@ Nbval = Annotated[bool, typer.Option("--nbval", help="Run the tests under nbval.
 RequireSandbox = Annotated[
     bool, typer.Option("--require-sandbox", help="Run nothing unless the full sandbox works.")
 ]
-
-
-def init(
-    folder: Annotated[Path, typer.Argument(metavar="DIR")],
-    source: Annotated[str, typer.Option("--from", metavar="SOURCE", help="A checkout or git URL.")],
-) -> None:
-    """Make a course, with its assignments generated and ready to grade."""
-    from torchclinic.course.workflows.create import create_course
-
-    lessons = create_course(folder, source).lessons()
-    say(f"Made a course in {folder} with {count(len(lessons), 'lesson')}: {', '.join(lessons)}.")
 
 
 def grade(

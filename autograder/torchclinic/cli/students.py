@@ -1,6 +1,7 @@
 """Commands for students."""
 
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -12,30 +13,47 @@ from torchclinic.cli.common import complain, finish, say
 from torchclinic.errors import InputError
 from torchclinic.words import count
 
+WORK = Path("torch-clinic")
+
 
 def start(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to work.")] = Path(
-        "torch-clinic"
-    ),
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to work.")] = WORK,
     no_lab: Annotated[bool, typer.Option("--no-lab", help="Do not open JupyterLab.")] = False,
+    source: Annotated[
+        str | None,
+        typer.Option("--from", metavar="SOURCE", help="A published folder, zip or git URL."),
+    ] = None,
+    options: Annotated[list[str] | None, typer.Argument(metavar="[-- JUPYTER OPTIONS]")] = None,
 ) -> None:
-    """Copy the lessons to DIR, never over existing work, and open JupyterLab."""
+    """Copy the lessons to DIR, or bring corrections into it, and open JupyterLab."""
     from torchclinic.course.data.layout import START_PAGE
     from torchclinic.course.workflows.start import copy_lessons
 
-    copied = copy_lessons(folder)
-    say(f"The lessons are in {folder}: {count(len(copied.added), 'file')} added.")
-    if copied.kept:
-        shown = ", ".join(copied.kept[:3]) + (" and others" if len(copied.kept) > 3 else "")
-        say(f"Kept your own {shown}. For a fresh copy, start in another folder.")
+    options = options or []
+    if str(folder).startswith("-"):  # there was no DIR before the `--`
+        folder, options = WORK, sys.argv[sys.argv.index("--") + 1 :]
+    copied = copy_lessons(folder, source)
+    if copied.unreachable:
+        complain(f"Could not look for corrections. {copied.unreachable}")
+    corrected = f", {len(copied.replaced)} corrected" * bool(copied.replaced)
+    say(f"The lessons are in {folder}: {count(len(copied.added), 'file')} added{corrected}.")
+    for name in copied.carried:
+        say(f"{name} was corrected, and your work carried into it. Run its cells again.")
+    if copied.earlier.exists():
+        say(f"What you had before is in {copied.earlier}.")
+    for name in copied.kept:
+        say(f"Kept your own {name}. For the corrected one, move yours away and run this again.")
     if no_lab:
         return
     folder = folder.resolve()
-    lab = [sys.executable, "-m", "jupyterlab", "--ip=127.0.0.1", f"--notebook-dir={folder}"]
+    # JupyterLab refuses an option that is given twice.
+    ours = {"ip": "--ip=127.0.0.1", "(notebook-dir|root_dir)": f"--notebook-dir={folder}"}
     if (folder / START_PAGE).exists():
-        lab.append(f"--LabApp.default_url=/lab/tree/{START_PAGE}")
+        ours["default_url"] = f"--LabApp.default_url=/lab/tree/{START_PAGE}"
+    given = " ".join(options)
+    defaults = [o for name, o in ours.items() if not re.search(rf"--(\w+\.)?{name}\b", given)]
     os.chdir(folder)
-    os.execv(sys.executable, lab)
+    os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", *defaults, *options])
 
 
 def check(notebooks: Annotated[list[Path], typer.Argument(metavar="NOTEBOOK...")]) -> None:

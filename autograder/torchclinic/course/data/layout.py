@@ -7,6 +7,8 @@ CONFIG_FILE = "nbgrader_config.py"
 SOURCE_DIRECTORY = "solutions"
 RELEASE_DIRECTORY = "notebooks"
 START_PAGE = "start.ipynb"
+COLAB_DIRECTORY = "colab"
+PUBLISHED = ".clinic-published.json"
 
 
 def keep_gradebook_inside(config: Any) -> None:

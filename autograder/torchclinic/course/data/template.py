@@ -13,6 +13,9 @@ from torchclinic.checks.cell_names import names_in
 from torchclinic.course.data.limits import Limits
 
 SET_UP_ID = "setup"
+# Between these lines, a notebook that works alone carries the files that it needs.
+CARRIER_START = "# @title Set up Torch Clinic: run this cell first"
+CARRIER_END = "# End of Torch Clinic's set-up"
 _TEST_ID = re.compile(r"(.+?)_(?:visible|hidden_.+)")
 _HIDDEN_REGION = re.compile(r"^.*BEGIN HIDDEN TESTS(?s:.*?)END HIDDEN TESTS.*$\n?", re.MULTILINE)
 

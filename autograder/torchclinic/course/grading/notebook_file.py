@@ -7,6 +7,7 @@ from typing import Any
 import nbformat
 
 from torchclinic.course.data.limits import MAX_NOTEBOOK_BYTES, Unreadable, in_words
+from torchclinic.course.data.template import CARRIER_END, CARRIER_START
 from torchclinic.course.text import decode
 
 MAX_CELLS = 10_000
@@ -90,14 +91,23 @@ def _fault_in(text: str, error: Exception) -> str:
 def _cell(given: dict[str, Any]) -> dict[str, Any]:
     metadata = _sections(given, "nbgrader")
     cell: dict[str, Any] = {"cell_type": _cell_type(given, metadata)}
-    cell |= {"metadata": metadata, "source": _source(given.get("source", given.get("input")))}
-    if isinstance(given.get("id"), str):
-        cell["id"] = given["id"]
+    source = _source(given.get("source", given.get("input")))
+    cell |= {"metadata": metadata, "source": _without_carrier(source)}
+    # In the older format that Colab writes, the id is in the metadata.
+    if isinstance(found := given.get("id", _as_dict(given.get("metadata")).get("id")), str):
+        cell["id"] = found
     if cell["cell_type"] == "code":
         cell |= {"outputs": [], "execution_count": None}
     elif attachments := _attachments(given.get("attachments")):
         cell["attachments"] = attachments
     return cell
+
+
+def _without_carrier(source: str) -> str:
+    """The course's own files take the place of those that a notebook carries."""
+    before, _, rest = source.partition(CARRIER_START)
+    _, end, after = rest.partition(CARRIER_END)
+    return before + after if end else source
 
 
 def _sections(owner: dict[str, Any], *names: str) -> dict[str, dict[str, Any]]:

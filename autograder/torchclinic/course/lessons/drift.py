@@ -63,13 +63,20 @@ def drift_outside_lessons(course: Course) -> list[str]:
 
 
 def start_page(course: Course) -> dict[Path, bytes]:
-    """The page that `clinic start` opens, if there is one. As a notebook, it opens rendered."""
-    text = course.root / course.directory.source_directory / "start.md"
-    if not text.is_file():
-        return {}
-    cell = nbformat.v4.new_markdown_cell(text.read_text(encoding="utf-8").strip(), id="start")
-    notebook = nbformat.v4.new_notebook(cells=[cell], metadata={"kernelspec": KERNEL})
-    return {course.root / course.directory.release_directory / START_PAGE: notebook_bytes(notebook)}
+    """The page that `clinic start` opens, if there is one."""
+    path = course.root / course.directory.release_directory / START_PAGE
+    return {path: page_of(text)} if (text := written_start_page(course)) else {}
+
+
+def written_start_page(course: Course) -> str:
+    path = course.root / course.directory.source_directory / "start.md"
+    return path.read_text(encoding="utf-8") if path.is_file() else ""
+
+
+def page_of(text: str) -> bytes:
+    """As a notebook, Markdown opens rendered."""
+    cell = nbformat.v4.new_markdown_cell(text.strip(), id="start")
+    return notebook_bytes(nbformat.v4.new_notebook(cells=[cell], metadata={"kernelspec": KERNEL}))
 
 
 def unbuilt(source: LessonSource) -> Files:

@@ -1,14 +1,15 @@
-"""Make a new course from a checkout or a git URL."""
+"""Make a new course from a checkout or a git URL, or a new lesson in a course."""
 
-import os
+import re
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
 from torchclinic.course.data.folder import Course
 from torchclinic.course.data.layout import CONFIG_FILE, SOURCE_DIRECTORY
-from torchclinic.course.files import read_files, write_files
+from torchclinic.course.files import Files, packed, read_files, write_files
+from torchclinic.course.git import fetched
+from torchclinic.course.lessons.repository import BASE, equip, written_files
 from torchclinic.course.lessons.variants import secret_of
 from torchclinic.course.workflows.release import release
 from torchclinic.errors import InputError
@@ -43,15 +44,15 @@ c.CourseDirectory.course_id = "torch-clinic"
 def create_course(folder: Path, source: str) -> Course:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} exists and is not an empty folder; choose a new one.")
+    with fetched(source) as checkout:
+        lessons = lessons_in(checkout, source)
+    # Built aside, so that a lesson which cannot be released leaves no half of a course.
     with tempfile.TemporaryDirectory(prefix="clinic-init-") as scratch:
-        lessons = read_files(_checkout(source, Path(scratch, "clone")) / SOURCE_DIRECTORY)
-        if not lessons:
-            raise InputError(f"{source} has no {SOURCE_DIRECTORY}/ folder to take lessons from.")
-        # Built aside, so that a lesson which cannot be released leaves no half of a course.
         draft = Path(scratch, "course")
         write_files(draft / SOURCE_DIRECTORY, lessons)
-        write_files(draft, {CONFIG_FILE: CONFIG.encode()})
+        write_files(draft, {CONFIG_FILE: CONFIG.encode(), BASE: packed(written_files(lessons))})
         course = Course.open(draft)
+        equip(course)
         secret_of(course)
         release(course, course.lessons())
         (draft / course.directory.submitted_directory).mkdir()
@@ -59,21 +60,28 @@ def create_course(folder: Path, source: str) -> Course:
     return Course.open(folder)
 
 
-def _checkout(source: str, clone: Path) -> Path:
-    path = Path(source).expanduser()
-    if path.is_dir() and not (path / "HEAD").is_file():  # a bare repository has to be cloned
-        return path
-    if not path.exists() and ":" not in source:
-        raise InputError(f"There is no folder {source}; give a checkout or a git URL.")
-    if shutil.which("git") is None:
-        raise InputError(f"git is needed to fetch {source}; install it, or give a checkout.")
-    git = subprocess.run(
-        ["git", "clone", "--quiet", "--depth=1", "--", source, str(clone)],
-        env=os.environ | {"GIT_TERMINAL_PROMPT": "0"},
-        capture_output=True,
-        text=True,
+def lessons_in(checkout: Path, source: str) -> Files:
+    if lessons := read_files(checkout / SOURCE_DIRECTORY):
+        return lessons
+    raise InputError(f"{source} has no {SOURCE_DIRECTORY}/ folder to take lessons from.")
+
+
+def create_lesson(course: Course, name: str) -> Path:
+    if not re.fullmatch(r"[^\W_][\w-]*", name):
+        raise InputError(f"A lesson's name may hold letters, digits, _ and -, unlike {name!r}.")
+    folder = course.source(name)
+    if name.casefold() in {path.name.casefold() for path in folder.parent.iterdir()}:
+        raise InputError(f"{folder} exists already; choose another name.")
+    title = re.sub(r"^\d+[_-]|[_-]", " ", name).strip().capitalize()
+    skeleton = read_files(Path(__file__).parents[1] / "lessons" / "skeleton")
+    places = {
+        "lesson.txt": f"{name}.py",
+        "support.txt": "support/__init__.py",
+        "checks.txt": "support/halve.py",
+        "bank.txt": "answers/halve.py",
+    }
+    write_files(
+        folder, {places[n]: d.replace(b"TITLE", title.encode()) for n, d in skeleton.items()}
     )
-    if git.returncode:
-        reason = git.stderr.strip().partition("\n")[0].rstrip(".")
-        raise InputError(f"{source} could not be cloned: {reason}.")
-    return clone
+    release(course, [name])
+    return folder

@@ -1,12 +1,28 @@
-"""Make a student's working copy of the lessons."""
+"""Make a student's working copy of the lessons, and bring corrections into it."""
 
-from dataclasses import dataclass
-from pathlib import Path
+import json
+import tempfile
+from dataclasses import dataclass, field
+from datetime import datetime
+from hashlib import sha256
+from pathlib import Path, PurePosixPath
 
 import torchclinic
-from torchclinic.course.files import read_files, write_files
+from torchclinic.course.data.layout import (
+    COLAB_DIRECTORY,
+    CONFIG_FILE,
+    RELEASE_DIRECTORY,
+    START_PAGE,
+)
+from torchclinic.course.data.limits import MAX_SUBMISSION_BYTES, Unreadable
+from torchclinic.course.files import Files, replace_file
+from torchclinic.course.git import fetched
+from torchclinic.course.grading.carrying import carried_into
+from torchclinic.course.intake.unpacking import Budget, NotUnpacked, Unpacker
 from torchclinic.errors import InputError, Unavailable
 
+RECORD = ".clinic-start.json"  # where the lessons came from, and each file as it was then
+EARLIER = "earlier"
 _PACKAGE = Path(torchclinic.__file__).resolve().parent
 
 
@@ -18,19 +34,116 @@ def student_notebooks() -> Path:
     raise Unavailable("This installation holds no student notebooks; install Torch Clinic again.")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Copied:
-    added: list[str]
-    kept: list[str]  # files that were there already, and differ from ours
+    earlier: Path  # where whatever was overwritten is kept
+    added: list[str] = field(default_factory=list)
+    replaced: list[str] = field(default_factory=list)
+    carried: list[str] = field(default_factory=list)  # notebooks, with the student's work in them
+    kept: list[str] = field(default_factory=list)  # the student's, in spite of a correction
+    unreachable: str = ""  # why last time's source could not be read
 
 
-def copy_lessons(folder: Path) -> Copied:
-    source = student_notebooks()
-    if folder.resolve().is_relative_to(source):
-        raise InputError(f"{source} is generated, and is overwritten; choose another folder.")
+def copy_lessons(folder: Path, source: str | None = None) -> Copied:
+    """With no `source`, that of last time, or else the installed lessons."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; name a folder to work in.")
-    files = read_files(source)
-    new = {name: data for name, data in files.items() if not (folder / name).exists()}
-    write_files(folder, new)
-    return Copied(list(new), [n for n, data in files.items() if (folder / n).read_bytes() != data])
+    record = _record(folder)
+    copied = Copied(folder / EARLIER / datetime.now().strftime("%Y-%m-%d %H.%M.%S.%f")[:-4])
+    if source and Path(source).expanduser().exists():
+        source = str(Path(source).expanduser().resolve())
+    origin = source or record["source"]
+    if any(folder.resolve().is_relative_to(path) for path in (student_notebooks(), origin or "-")):
+        raise InputError(f"{folder} is where the lessons come from; choose another to work in.")
+    try:
+        files = _lessons_in(origin or str(student_notebooks()))
+    except InputError as error:
+        if source:
+            raise
+        copied.unreachable = str(error)
+        return copied
+
+    digests: dict[str, str] = record["files"]
+    lessons = {name.partition("/")[0] for name in files}
+    for name in [n for n in digests if n not in files and n.partition("/")[0] in lessons]:
+        if (path := folder / name).is_file() and _digest(path.read_bytes()) == digests.pop(name):
+            path.unlink()
+    for name, data in files.items():
+        if _bring(folder, name, data, digests.get(name), copied):
+            digests[name] = _digest(data)
+    replace_file(folder / RECORD, json.dumps({"source": origin, "files": digests}).encode())
+    return copied
+
+
+def _bring(folder: Path, name: str, data: bytes, given: str | None, copied: Copied) -> bool:
+    """`given` is the digest of what we gave last time. False if the correction is still owed."""
+    path = folder / name
+    if not path.exists():
+        replace_file(path, data)
+        copied.added.append(name)
+        return True
+    theirs = path.read_bytes()
+    if theirs == data or given == _digest(data):
+        return True
+    if given == _digest(theirs):
+        replace_file(path, data)
+        copied.replaced.append(name)
+        return True
+    new: bytes | None = data
+    try:
+        if name.endswith(".ipynb"):
+            new = carried_into(data, theirs, name)
+        elif given:  # with no record, it is more likely an older file of ours than their edit
+            raise Unreadable(name)
+    except Unreadable:
+        copied.kept.append(name)
+        return False
+    if new is not None:
+        replace_file(copied.earlier / name, theirs)
+        replace_file(path, new)
+        (copied.carried if name.endswith(".ipynb") else copied.replaced).append(name)
+    return True
+
+
+def _lessons_in(source: str) -> Files:
+    with tempfile.TemporaryDirectory(prefix="clinic-start-") as scratch:
+        unpacker = Unpacker(Path(scratch), Budget(MAX_SUBMISSION_BYTES))
+        try:
+            if Path(source).is_file():
+                items = unpacker.zip(Path(source), unpacker.budget)
+            else:
+                with fetched(source) as folder:
+                    is_course = (folder / CONFIG_FILE).exists()
+                    items = unpacker.folder(folder / RELEASE_DIRECTORY if is_course else folder)
+        except NotUnpacked as error:
+            raise InputError(f"{source} cannot be used: {error}.") from None
+        for name, why in unpacker.refused.items():
+            raise InputError(f"{name} in {source} cannot be used: {why}.")
+        files = {PurePosixPath(item.path): item.stored.read_bytes() for item in items}
+    notebooks = [path for path in files if path.suffix == ".ipynb"]
+    if not notebooks:
+        raise InputError(f"{source} holds no notebooks; give what your instructor published.")
+    # A zip may wrap the folder in another, or hold one lesson with no folder at all.
+    first = min(notebooks, key=lambda path: (path.name != START_PAGE, len(path.parts)))
+    is_bare = first.name != START_PAGE and (first.parent / "support/__init__.py") in files
+    top = first.parent if first.name == START_PAGE else first.parent.parent
+    prefix = first.stem if is_bare and len(first.parts) == 1 else ""
+    inside = {p.relative_to(top): data for p, data in files.items() if p.is_relative_to(top)}
+    return {
+        str(prefix / path): data
+        for path, data in inside.items()
+        if not path.parts[0].startswith(".") and path.parts[0] != COLAB_DIRECTORY
+    }
+
+
+def _record(folder: Path) -> dict:
+    try:
+        return {"source": "", "files": {}} | json.loads((folder / RECORD).read_bytes())
+    except FileNotFoundError:
+        return {"source": "", "files": {}}
+    except (ValueError, TypeError):
+        raise InputError(f"{folder / RECORD} is damaged; delete it, and give --from.") from None
+
+
+def _digest(data: bytes) -> str:
+    return sha256(data).hexdigest()

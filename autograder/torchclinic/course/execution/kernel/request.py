@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-FULL, LANDLOCK, NONE, OFF = "full", "landlock", "none", "off"
+FULL, LANDLOCK, USER, NONE, OFF = "full", "landlock", "user", "none", "off"
 MESSAGE_BYTES = 2**20
 
 

@@ -7,11 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 
 import torchclinic
-from torchclinic.course.execution.kernel.request import FULL, LANDLOCK, Request
+from torchclinic.course.execution.kernel.request import FULL, LANDLOCK, USER, Request
 from torchclinic.course.execution.kernel.scratch import Scratch
 from torchclinic.course.execution.sandbox import landlock, linux, namespaces
 
 _UNUSED_IDS = 0x70000000  # above the ranges that accounts and containers are given
+_NOBODY = 65534
 _OVERRIDE_PERMISSIONS = 1  # CAP_DAC_OVERRIDE
 _TO_CHANGE_USER = 0b1_1110_1011  # chown, dac_override, fowner, kill, setgid, setuid, setpcap
 _NO_SPECIAL_ROOT = 0b1111  # neither exec nor setuid changes capabilities; locked
@@ -26,6 +27,8 @@ def user_for(request: Request) -> int | None:
     is_host_root = not _TO_CHANGE_USER & ~linux.capabilities() and Path(
         "/proc/self/uid_map"
     ).read_text().split() == ["0", "0", "4294967295"]
+    if request.level == USER and not request.trusted:
+        return _UNUSED_IDS + os.getpid() if is_host_root else _NOBODY
     can_change = request.level == LANDLOCK or (
         request.level == FULL and not namespaces.needs_user_namespace()
     )
@@ -36,13 +39,19 @@ def user_for(request: Request) -> int | None:
 
 def confine(request: Request, user: int | None) -> None:
     _limit(request, counted_alone=request.level == FULL or bool(user))
+    scratch = Scratch(Path(request.root))
+    if request.level == USER and user is not None:
+        scratch.root.chmod(0o711)
+        _become(user, scratch)
+        linux.prctl(linux.SET_NO_NEW_PRIVS, 1)
+        _keep_only(None)
     if request.level not in (FULL, LANDLOCK):
         return
-    scratch = Scratch(Path(request.root))
     if number := _KEYCTL.get(os.uname().machine):
         with suppress(OSError):  # the login's keyring may hold Kerberos tickets
             linux.call("syscall", number, _JOIN_NEW_KEYRING, None)
-    if user is not None:
+    if user is not None and user != os.geteuid():
+        linux.prctl(linux.SET_SECUREBITS, _NO_SPECIAL_ROOT)
         _become(user, scratch)
     # Under another id it must still read a Python in /root. Mounts and Landlock are its bounds.
     _keep_only(None if user is None else _OVERRIDE_PERMISSIONS)
@@ -73,13 +82,10 @@ def _limit(request: Request, counted_alone: bool) -> None:
 
 
 def _become(user: int, scratch: Scratch) -> None:
-    if user == os.geteuid():
-        return
     for top in (*scratch.own, scratch.sockets):
         for folder, _, files in os.walk(top):
             for name in (".", *files):
                 os.chown(os.path.join(folder, name), user, user, follow_symlinks=False)
-    linux.prctl(linux.SET_SECUREBITS, _NO_SPECIAL_ROOT)
     os.setgroups([])
     os.setresgid(user, user, user)
     os.setresuid(user, user, user)

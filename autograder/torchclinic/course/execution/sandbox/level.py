@@ -5,7 +5,7 @@ import threading
 from dataclasses import dataclass
 
 from torchclinic.course.execution.kernel.environment import choice, harmless_variables
-from torchclinic.course.execution.kernel.request import FULL, LANDLOCK, NONE, OFF, Request
+from torchclinic.course.execution.kernel.request import FULL, LANDLOCK, NONE, OFF, USER, Request
 
 _ALLOW_NAMESPACES = (
     "allow unprivileged user namespaces on this machine or container, as docs/sandbox.md describes"
@@ -16,7 +16,7 @@ _PARTLY = "Landlock keeps students' code out of your files, but only partly off 
 
 @dataclass(frozen=True)
 class SandboxLevel:
-    name: str  # full, landlock, none or off
+    name: str  # full, landlock, user, none or off
     description: str  # one sentence, with the remedy if the level is not full
 
     @property
@@ -25,7 +25,7 @@ class SandboxLevel:
 
     @property
     def confines(self) -> bool:
-        return self.name in (FULL, LANDLOCK)
+        return self.name in (FULL, LANDLOCK, USER)
 
 
 _lock = threading.Lock()
@@ -34,7 +34,7 @@ known: dict[str, SandboxLevel] = {}  # by the value of CLINIC_SANDBOX
 
 def sandbox_level() -> SandboxLevel:
     """The strongest level that this machine and CLINIC_SANDBOX allow."""
-    setting = choice("CLINIC_SANDBOX", "on", LANDLOCK, OFF)
+    setting = choice("CLINIC_SANDBOX", "on", LANDLOCK, USER, OFF)
     with _lock:
         if setting not in known:
             known[setting] = _strongest(setting)
@@ -49,6 +49,10 @@ def _strongest(setting: str) -> SandboxLevel:
             NONE, f"The sandbox needs Linux, so {_UNCONFINED}; grade on Linux or under WSL 2."
         )
     remedy = "unset CLINIC_SANDBOX"
+    if setting == USER:  # only on request, since that user may be unable to read your Python
+        if obstacle := _obstacle(USER):
+            return SandboxLevel(NONE, f"No other user can run it ({obstacle}), so {_UNCONFINED}.")
+        return SandboxLevel(USER, "Students' code has the rights of any user, and the network.")
     if setting != LANDLOCK:
         if not (obstacle := _obstacle(FULL)):
             return SandboxLevel(

@@ -1,0 +1,87 @@
+"""Commands that make a course, keep it up to date, and hand it out."""
+
+import re
+from pathlib import Path
+from textwrap import indent
+from typing import Annotated
+
+import typer
+
+from torchclinic.cli.common import HERE, CourseOption, LessonArgument, finish, open_course, say
+from torchclinic.words import count
+
+Source = Annotated[str, typer.Option("--from", metavar="SOURCE", help="A checkout or git URL.")]
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    source: Source,
+) -> None:
+    """Make a course, with its assignments generated and ready to grade."""
+    from torchclinic.course.workflows.create import create_course
+
+    lessons = create_course(folder, source).lessons()
+    say(f"Made a course in {folder} with {count(len(lessons), 'lesson')}: {', '.join(lessons)}.")
+
+
+def update(source: Source, course: CourseOption = HERE) -> None:
+    """Merge newer lessons into the course, keeping your edits."""
+    from torchclinic.course.workflows.update import update as update_course
+
+    results = update_course(open_course(course), source)
+    for result in results:
+        if result.conflicts:
+            say(f"{result.name}: not updated. Settle these, and run this command again.")
+        elif result.refusal:
+            say(f"{result.name}: not updated. {result.refusal}")
+        else:
+            say(f"{result.name}: {count(len(result.changed), 'file')} updated.")
+        for path, text in result.conflicts.items():
+            clashes = re.findall(r"(?ms)^<<<<<<< .*?^>>>>>>> [^\n]*", text)
+            say(f"  {path}\n" + indent("\n".join(clashes), "    "))
+        for name in result.kept:
+            say(f"  {name} was changed or deleted on both sides. Yours stands.")
+    say("Run `clinic verify`, and publish again." if results else "The lessons are up to date.")
+    finish(any(result.conflicts or result.refusal for result in results))
+
+
+def publish(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    lesson: LessonArgument = None,
+    url: Annotated[str | None, typer.Option(help="The git repository that DIR will be.")] = None,
+    branch: Annotated[str | None, typer.Option(help="Its branch; by default, main.")] = None,
+    hub: Annotated[str | None, typer.Option(metavar="URL", help="Your JupyterHub.")] = None,
+    course: CourseOption = HERE,
+) -> None:
+    """Write all that students may have into DIR, for JupyterLab, a hub, a zip and Colab."""
+    from torchclinic.course.data.layout import START_PAGE
+    from torchclinic.course.workflows.publish import publish as publish_lessons
+
+    opened = open_course(course)
+    given = {"url": url, "branch": branch, "hub": hub}
+    changes = {name: value for name, value in given.items() if value is not None}
+    published = publish_lessons(opened, folder, opened.lessons(lesson), changes)
+    say(
+        f"{folder} holds {count(len(published.lessons), 'lesson')}: {', '.join(published.lessons)}."
+    )
+    if published.links.url:
+        say(f"On a hub: {published.links.on_the_hub(START_PAGE)}")
+        say(f"Each lesson's links are in {folder / 'README.md'}.")
+
+
+def bundle(
+    lesson: str,
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The zip.")],
+    minutes: Annotated[
+        int, typer.Option(min=2, max=40, help="The autograder's time limit on Gradescope.")
+    ] = 10,
+    course: CourseOption = HERE,
+) -> None:
+    """Write a Gradescope autograder. It holds the solutions, so keep it from students."""
+    from torchclinic.course.workflows.bundle import bundle as write_bundle
+
+    opened = open_course(course)
+    assignment, has_cpp = write_bundle(opened, opened.lessons(lesson)[0], output, minutes)
+    say(f"Wrote {output}. Give its autograder {assignment.max_score:g} points on Gradescope.")
+    if has_cpp:
+        say("It compiles C++, and needs more than the default memory: see docs/handing-out.md.")

@@ -1,0 +1,51 @@
+"""Write a Gradescope autograder. `run_bundle` is what runs inside it."""
+
+import pickle
+import re
+import sys
+from dataclasses import replace
+from importlib.metadata import requires, version
+from pathlib import Path
+
+from torchclinic.course.data.assignment import Assignment
+from torchclinic.course.data.folder import Course
+from torchclinic.course.files import package_files, packed, read_files, replace_file
+from torchclinic.course.lessons.source import LessonSource
+from torchclinic.course.workflows.release import release
+from torchclinic.course.workflows.run_bundle import LESSON
+from torchclinic.errors import InputError
+
+
+def bundle(course: Course, lesson: str, output: Path, minutes: int) -> tuple[Assignment, bool]:
+    """`minutes` is the assignment's time limit there. Also tells whether it compiles C++."""
+    if course.limits().shown_folders:
+        raise InputError("A bundle cannot hold TorchClinic.shown_folders; put those in support/.")
+    release(course, [lesson])
+    source = LessonSource(course, lesson)
+    assignment = source.assignment
+    limits = replace(
+        assignment.limits,
+        cell_seconds=2 * assignment.limits.cell_seconds,  # it gets half a core
+        submission_seconds=30 * minutes,  # the other half is for confirming with the solution
+        private_folders=(),
+        require_sandbox=False,
+    )
+    has_cpp = any("torchclinic.cpp" in code for _, code, _ in source.marked_cells)
+    values = {
+        b"@PYTHON@": f"{sys.version_info.major}.{sys.version_info.minor}",
+        b"@PACKAGES@": "python3-venv" + " g++" * has_cpp,
+    }
+    files = read_files(Path(__file__).with_name("gradescope"))
+    for blank, value in values.items():
+        files["setup.sh"] = files["setup.sh"].replace(blank, value.encode())
+    scripts = list(files)
+    files["requirements.txt"] = _requirements().encode()
+    files[LESSON] = pickle.dumps((replace(assignment, limits=limits), source.solution_files))
+    replace_file(output, packed(files | package_files(), executable=scripts))
+    return assignment, has_cpp
+
+
+def _requirements() -> str:
+    """The versions that are installed here, so that the marks are those that were verified."""
+    names = [re.split(r"[^\w.-]", r)[0] for r in requires("torchclinic") or () if ";" not in r]
+    return "".join(f"{name}=={version(name).partition('+')[0]}\n" for name in names)
