@@ -107,6 +107,10 @@ def test_a_lesson_is_marked_with_neither_namespaces_nor_landlock(machine, lesson
     users = [{"id": 1, "name": "Example", "email": "practice:example@example.org"}]
     (top / "submission_metadata.json").write_text(json.dumps({"users": users}))
 
+    os.sync()
+    for path in filter(Path.is_file, (machine / "opt").rglob("*")):  # so that reading it counts
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     env = variables(machine, CLINIC_SANDBOX="user")
     limited(top / "run_autograder", MEGABYTES[lesson], env=env, cwd=top)
     results = json.loads((top / "results/results.json").read_text())

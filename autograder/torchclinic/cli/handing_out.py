@@ -66,6 +66,8 @@ def publish(
     )
     if published.links.url:
         say(f"On a hub: {published.links.on_the_hub(START_PAGE)}")
+        if not published.links.hub:
+            say("Give --hub as well, to have your hub's address in place of YOUR-HUB.")
         say(f"Each lesson's links are in {folder / 'README.md'}.")
 
 

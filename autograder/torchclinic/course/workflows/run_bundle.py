@@ -39,13 +39,15 @@ def main(top: Path, is_trial: bool) -> str | None:
         task = Task(assignment, handed.files, handed.refused, student=gradescope.names_in(metadata))
     with workers(Options(jobs=1)) as pool:
         graded: Graded = next(grade_all([(None, task)], pool, lambda _: solution))[1]
+    if is_trial and graded.score == assignment.max_score:
+        print("The solution earns full marks.")
+        return None
     print(f"Status: {graded.status}.", *graded.notes, sep="\n")
-    if graded.status is Status.ERROR or (is_trial and graded.score != assignment.max_score):
+    if is_trial or graded.status is Status.ERROR:
         return "The autograder failed. This says nothing about the student's work."
-    if not is_trial:
-        results = gradescope.results(assignment, graded)
-        results["execution_time"] = round(time.monotonic() - started)
-        replace_file(top / "results" / "results.json", json.dumps(results, indent=1).encode())
+    results = gradescope.results(assignment, graded)
+    results["execution_time"] = round(time.monotonic() - started)
+    replace_file(top / "results" / "results.json", json.dumps(results, indent=1).encode())
     return None
 
 
