@@ -15,6 +15,7 @@ from torchclinic.cli import (
     importing,
     results,
     students,
+    term,
 )
 from torchclinic.cli.common import complain
 from torchclinic.errors import ClinicError, InputError
@@ -36,7 +37,11 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         importing.import_,
         grading.grade,
         grading.score,
+        term.marks,
         results.resolve,
+        term.regrade,
+        term.extend,
+        term.drop,
         results.feedback,
         results.report,
         results.export,

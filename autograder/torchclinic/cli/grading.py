@@ -55,7 +55,7 @@ def grade(
     if not work:
         say(f"There is no work under {opened.directory.submitted_directory}/ to grade.")
         return
-    _settle_sandbox(opened, require_sandbox, local=scheduler is None)
+    settle_sandbox(opened, require_sandbox, local=scheduler is None)
     with _progress_bar() as advanced:
         progress = Progress(lambda: complain("Waiting for another grader to finish ..."), advanced)
         graded = grade_work(opened, work, Options(jobs, nbval, scheduler), force, progress)
@@ -86,7 +86,7 @@ def score(
     if absent := [path for path in notebooks if not path.is_file()]:
         raise InputError(f"There is no file {absent[0]}.")
     sources = {name: LessonSource(opened, name) for name in opened.lessons()}
-    _settle_sandbox(opened, require_sandbox)
+    settle_sandbox(opened, require_sandbox)
     assignments = [source.assignment for source in sources.values()]
     for source in sources.values():
         for edit in unreleased(source):
@@ -100,7 +100,7 @@ def score(
     finish(doubtful)
 
 
-def _settle_sandbox(course: "Course", required: bool, local: bool = True) -> None:
+def settle_sandbox(course: "Course", required: bool, local: bool = True) -> None:
     """Say how submissions will be confined. A cluster's workers each find that out themselves."""
     from torchclinic.course.execution.sandbox.level import sandbox_level
 

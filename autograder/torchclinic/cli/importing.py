@@ -20,7 +20,7 @@ def import_(
     archive: Annotated[Path, typer.Argument(help="An LMS download, a zip or a folder.")],
     roster: Annotated[Path | None, typer.Option(metavar="CSV", help="The class list.")] = None,
     timezone: Annotated[
-        str | None, typer.Option(metavar="ZONE", help="Blackboard's, such as Europe/Berlin.")
+        str | None, typer.Option(metavar="ZONE", help="Of the LMS's times, as Europe/Berlin.")
     ] = None,
     encoding: Annotated[
         str | None,
@@ -42,6 +42,8 @@ def import_(
 def _print(report: "ImportReport") -> None:
     kind = "plain archive" if report.layout == "plain" else f"{report.layout.title()} download"
     say(f"Read a {kind}, with work from {count(len(report.placed), 'student')}.")
+    if report.layout == "plain":
+        say("It is in no LMS's layout that we know, so names of folders and files decided.")
     for placed in report.placed:
         say(f"  {placed.student.id} ({placed.outcome}{', late' * placed.late})")
         for name, origin in placed.files.items():

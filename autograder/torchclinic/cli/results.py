@@ -16,6 +16,7 @@ from torchclinic.cli.common import (
     warn_if_outdated,
 )
 from torchclinic.course.files import replace_file
+from torchclinic.errors import InputError
 from torchclinic.words import count
 
 
@@ -63,13 +64,13 @@ def report(
     course: CourseOption = HERE,
 ) -> None:
     """Write the class report, one self-contained HTML file."""
-    from torchclinic.course.records.report import class_report
     from torchclinic.course.workflows.read_marks import read_rows
+    from torchclinic.course.workflows.report import report_on
 
     opened = open_course(course)
     lessons = opened.lessons(lesson)
     output = output or opened.root / "reports" / f"{lessons[0] if lesson else 'class'}.html"
-    replace_file(output, class_report(rows := read_rows(opened, lessons)))
+    replace_file(output, report_on(opened, rows := read_rows(opened, lessons)))
     warn_if_outdated(rows)
     say(f"Wrote the class report to {output}")
 
@@ -80,9 +81,22 @@ def export(
     by_exercise: Annotated[
         bool, typer.Option("--by-exercise", help="Give each exercise a row.")
     ] = False,
+    into: Annotated[
+        Path | None, typer.Option(metavar="THEIRS", help="The gradebook that your LMS exported.")
+    ] = None,
+    column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Its column; by default, the lesson's.")
+    ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Its code page, if it is not Unicode.")
+    ] = None,
     course: CourseOption = HERE,
 ) -> None:
-    """Write the marks as CSV."""
+    """Write the marks as CSV, or fill them into your LMS's gradebook, ready to upload."""
+    if into or column or encoding:
+        if not (into and lesson) or by_exercise:
+            raise InputError("To fill a gradebook, give a lesson and --into, and no --by-exercise.")
+        return _fill(course, lesson, into, output, column, encoding)
     from torchclinic.course.records.export import export_csv
     from torchclinic.course.workflows.read_marks import read_rows
 
@@ -91,3 +105,23 @@ def export(
     replace_file(output, export_csv(rows, by_exercise))
     warn_if_outdated(rows)
     complain(f"Wrote {count(sum(row.score is not None for row in rows), 'mark')} to {output}")
+
+
+def _fill(
+    course: Path, lesson: str, into: Path, output: Path, column: str | None, encoding: str | None
+) -> None:
+    from torchclinic.course.workflows.fill_gradebook import fill
+
+    if output.exists() and output.samefile(into):
+        raise InputError(f"{into} is your record of the earlier marks; give -o another name.")
+    opened = open_course(course)
+    filled = fill(opened, opened.lessons(lesson)[0], into, column, encoding)
+    replace_file(output, filled.data)
+    for note in filled.notes:
+        say(note)
+    for why, people in filled.left_out.items():
+        say(f"Left out, {why}: {'; '.join(people)}")
+    if output.suffix.lower() != into.suffix.lower():
+        say(f"An LMS may go by the file's ending, so upload it as {into.suffix}.")
+    say(f"Wrote {count(filled.marks, 'mark')} to {output}")
+    finish(filled.needs_a_person)

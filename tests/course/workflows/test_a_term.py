@@ -27,7 +27,6 @@ from torchclinic.course.data.results import Graded, Status
 from torchclinic.course.files import digest
 from torchclinic.course.grading import batch
 from torchclinic.course.records.export import export_csv
-from torchclinic.course.records.report import class_report
 from torchclinic.course.workflows.feedback import write_feedback
 from torchclinic.course.workflows.grade import Progress, grade_work, submitted_work
 from torchclinic.course.workflows.import_work import import_work

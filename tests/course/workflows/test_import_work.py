@@ -81,7 +81,7 @@ def test_canvas(course):
     assert [placed.late for placed in report.placed] == [True, False]
     assert report.students[0] == Student("007", "Zoë", "Müller", None, "11")
     assert [student.id for student in report.without_work] == ["s3"]
-    assert course.feedback("007") == "mullerzoe_LATE_11_901_feedback.html"
+    assert course.feedback("007") == "mullerzoe_LATE_11_901_feedback.ipynb"
     assert course.feedback("s3") == "s3.html"
 
 
@@ -359,7 +359,7 @@ def test_a_file_sent_by_hand_keeps_the_lms_feedback_name(course):
     (course.outside / "s2.ipynb").write_text("mended")
     course.take(course.outside / "s2.ipynb")
     assert course.work == {"s2/s2.ipynb": "mended"}
-    assert course.feedback("s2") == "leeann_12_902_feedback.html"
+    assert course.feedback("s2") == "leeann_12_902_feedback.ipynb"
 
 
 @pytest.mark.parametrize("step", range(6))
@@ -394,6 +394,6 @@ def test_a_linked_student_folder_is_not_written_through(course):
 
 def test_a_ledger_from_a_newer_version(course):
     course.take({f"ann/{NB}": "a"})
-    (course.root / f".clinic/imports/{LESSON}.json").write_text('{"format": 2}')
+    (course.root / f".clinic/imports/{LESSON}.json").write_text('{"format": 3}')
     with pytest.raises(InputError, match="newer"):
         course.feedback("ann")

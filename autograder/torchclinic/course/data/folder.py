@@ -82,7 +82,8 @@ class Course:
     def limits(self) -> Limits:
         settings = dict(self.config.TorchClinic)
         required = bool(settings.pop("require_sandbox", False))
-        settings.pop("open_variants", None)
+        for name in ("open_variants", "late_percent_per_day", "show_failed_assertions"):
+            settings.pop(name, None)
         shown = settings.pop("shown_folders", ())
         if not isinstance(shown, list | tuple):
             raise InputError(f"TorchClinic.shown_folders must be a list, such as [{shown!r}].")
@@ -103,6 +104,15 @@ class Course:
             private_folders=(str(self.root),),
             require_sandbox=required,
         )
+
+    @property
+    def late_percent_per_day(self) -> float:
+        percent = self.config.TorchClinic.get("late_percent_per_day") or 0
+        if not isinstance(percent, int | float) or not 0 <= percent <= 100:
+            raise InputError(
+                f"TorchClinic.late_percent_per_day must be from 0 to 100, not {percent!r}."
+            )
+        return percent
 
     @property
     def timezone(self) -> str:

@@ -1,4 +1,4 @@
-"""Formgrader, with each submission's status and reason, sanitised answers, and no network.
+"""Formgrader, with each submission's status, rubrics, sanitised answers, and no network.
 
 It has no settings for this, so importing this module replaces some of its handlers' methods. They
 act as before for a course that does not call `configure`.
@@ -7,6 +7,7 @@ act as before for a course that does not call `configure`.
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from html import escape
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any
 
 from jinja2 import pass_context
 from nbconvert import HTMLExporter
+from nbgrader.api import Comment, Grade, Gradebook
 from nbgrader.server_extensions.formgrader import apihandlers, base
 from tornado import web
 
@@ -22,6 +24,10 @@ from torchclinic.course.data.fence import as_written
 from torchclinic.course.data.folder import Course
 from torchclinic.course.data.results import Status
 from torchclinic.course.hooks.required import require
+from torchclinic.course.intake import ledger
+from torchclinic.course.lessons.rubrics import rubrics_of
+from torchclinic.course.lessons.source import LessonSource
+from torchclinic.course.records.by_hand import share
 from torchclinic.course.records.markdown import to_html
 from torchclinic.course.records.marks import NOT_GRADED, Row
 from torchclinic.course.records.pages import render
@@ -31,6 +37,9 @@ from torchclinic.errors import ClinicError
 
 _SCRIPT = f"<script>{Path(__file__).with_suffix('.js').read_text('utf-8')}</script>"
 _STYLE = "<style>.rendered_html img { max-width: 100% }</style>"
+_RUBRIC = (
+    '<div class="alert alert-info clinic-rubric" style="font-size: 14px"><b>Rubric</b>{}</div>'
+)
 _REMOTE_SCRIPT = re.compile(r'<script src="https?://[^>]*>\s*</script>')
 Method = Callable[..., Any]
 
@@ -77,7 +86,19 @@ class _SubmissionPage:
         page = self._exporter.from_filename(path, resources=resources | names)[0]
         head, start, body = page.partition('<div class="panel-body">')
         head = _REMOTE_SCRIPT.sub("", head).replace("</head>", f"{_SCRIPT}{_STYLE}</head>", 1)
+        body = _with_rubrics(body, self._course, resources)
         return head + start + _banner(self._course, resources) + body, None
+
+
+def _with_rubrics(body: str, course: Course, resources: dict[str, Any]) -> str:
+    """Each goes above its answer's comment. It is in no notebook, so no student gets it."""
+    with suppress(ClinicError):
+        rubrics = rubrics_of(LessonSource(course, resources["assignment_id"]))
+        for (notebook, cell), rubric in rubrics.items():
+            if notebook == resources["notebook_id"] and rubric.text:
+                box = f'<div><textarea id="{cell}-comment"'
+                body = body.replace(box, _RUBRIC.format(to_html(rubric.text)) + box, 1)
+    return body
 
 
 @pass_context
@@ -154,9 +175,25 @@ def _flag_or_resolve(handler: Any, course: Course, stock: Method, notebook_id: s
 @web.authenticated
 def _mark(handler: Any, course: Course, stock: Method, grade_id: str) -> None:
     stock()
-    submission = handler.gradebook.find_grade_by_id(grade_id).notebook.assignment
-    if submission.total_seconds_late:
-        _rows(course, submission.name, submission.student_id)
+    grade = handler.gradebook.find_grade_by_id(grade_id)
+    members = _share(handler.gradebook, course, grade)
+    for student in members if grade.notebook.assignment.total_seconds_late else ():
+        _rows(course, grade.notebook.assignment.name, student)
+
+
+@_replaces(apihandlers.CommentHandler, "put")
+@web.authenticated
+def _comment(handler: Any, course: Course, stock: Method, comment_id: str) -> None:
+    stock()
+    _share(handler.gradebook, course, handler.gradebook.find_comment_by_id(comment_id))
+
+
+def _share(gradebook: Gradebook, course: Course, given: Grade | Comment) -> list[str]:
+    """Returns the student and the rest of their group."""
+    submission = given.notebook.assignment
+    if mates := ledger.mates(ledger.read(course.root, submission.name), submission.student_id):
+        share(gradebook, given, mates)
+    return [submission.student_id, *mates]
 
 
 @_replaces(apihandlers.AssignmentHandler, "put")

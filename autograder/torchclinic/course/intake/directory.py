@@ -21,6 +21,7 @@ class Directory:
             keys |= {("name", spelling) for spelling in spellings(entry.name)}
             keys |= {("ascii", _ascii(spelling)) for spelling in _rotations(entry.name)}
             keys |= {("lms", entry.student.lms_user_id or ""), ("moodle", entry.participant or "")}
+            keys |= {("anonymous", _joined(entry.identifier)), ("group", _joined(entry.group))}
             for key in keys:
                 self._index[key].append(entry)
 
@@ -28,8 +29,28 @@ class Directory:
         """Whether a file or folder called `text` names anyone on the roster."""
         return bool(self._by_any(text))
 
+    def knows_lms_id(self, number: str) -> bool:
+        return bool(self._find("lms", number))
+
+    def members(self, group: str) -> list[Entry]:
+        return self._find("group", _joined(group))
+
     def candidates(self, handin: HandIn) -> list[Entry]:
         """Those on the roster who may have sent `handin`."""
+        if known := next(filter(None, map(self._by_alias, handin.known_as)), None):
+            return known
+        if handin.layout == "gradescope":
+            return [e for e in self._by_name(handin.name) if not e.student.email]
+        if handin.layout == "brightspace":
+            # Some sites put a username or a number before the name.
+            before, _, name = handin.name.partition(" ")
+            prefixed = [e for e in self._by_alias(before) if _may_be_called(e, name)]
+            return (
+                self._find("lms", handin.key)
+                or self._by_any(handin.name)
+                or prefixed
+                or self._by_name(name)
+            )
         if handin.layout == "plain":
             return self._by_any(handin.key)
         if handin.layout == "blackboard":
@@ -40,8 +61,11 @@ class Directory:
             listed = self._find("moodle", handin.key)
             if handin.anonymous:
                 return listed
-            named = self._by_name(handin.name)
-            return [entry for entry in named if entry in listed] or named
+            # Before 4.1, a member's name came after their group's and a dash.
+            names = [handin.name[cut.end() :] for cut in re.finditer("^|-", handin.name)]
+            named = next(filter(None, map(self._by_name, names)), [])
+            anonymous = self._find("anonymous", _joined(handin.name + handin.key))
+            return anonymous or [entry for entry in named if entry in listed] or named
         if handin.anonymous:
             return []
         # Canvas's number may be another student's id by chance, so the name must not disagree.
@@ -63,7 +87,7 @@ class Directory:
         return exact or ([] if "@" in text else self._find("loose", _loose(text)))
 
     def _by_name(self, name: str) -> list[Entry]:
-        found = self._find("name", "".join(words(name)))
+        found = self._find("name", _joined(name))
         exact = [entry for entry in found if folded(entry.name) == folded(name)]
         return exact or found
 
@@ -73,6 +97,10 @@ class Directory:
         # A student number within a longer name. A short one would be found by chance.
         tokens = [token for token in words(text) if re.search(r"\d{5}", token)]
         return list(dict.fromkeys(entry for token in tokens for entry in self._by_alias(token)))
+
+
+def _joined(name: str) -> str:
+    return "".join(words(name))
 
 
 def _loose(alias: str) -> str:
@@ -91,7 +119,7 @@ def _ascii(name: str) -> str:
 
 
 def _may_be_called(entry: Entry, name: str) -> bool:
-    run_together = "".join(words(name))
+    run_together = _joined(name)
     if not entry.name or not run_together:
         return True
     return any(word in run_together for word in words(entry.name) if len(word) > 1)

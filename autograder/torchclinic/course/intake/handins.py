@@ -26,6 +26,9 @@ class HandIn:
     order: int | None = None
     """Larger for a later hand-in by the same person, where the archive shows that."""
     feedback_name: str | None = None
+    known_as: tuple[str, ...] = ()
+    """Ids and addresses that say whose it is, where the key and the name do not."""
+    group: str = ""
     notes: list[str] = field(default_factory=list)
 
     @property

@@ -46,7 +46,9 @@ def identify(
     # Roster ids are given out first, then those of earlier imports, and new ones last.
     for n in sorted(range(len(handins)), key=lambda n: (not matches[n], senders[n] not in former)):
         handin, sender, student = handins[n], senders[n], matches[n]
-        filed = Filed(sender, bool(student), handin.order, handin.feedback_name)
+        filed = Filed(
+            sender, bool(student), handin.order, handin.feedback_name, handin.group, handin.late
+        )
         if student and ids.take(student.id, handin, filed):
             _note_new_id(student.id, handin, sender, course, lesson, report)
         else:
@@ -58,13 +60,15 @@ def identify(
             if directory.entries or own not in (known, safe_id(handin.key)):
                 why = _why_not(fits, own, bool(directory.entries))
                 report.problems.append(f"{handin.label} is filed as {own}: {why}.")
-            has_name = handin.layout in ("moodle", "blackboard") and not handin.anonymous
+            has_name = handin.layout not in ("canvas", "plain") and not handin.anonymous
             student = Student(own, *(split_name(handin.name) if has_name else (None, None)))
             if own in here and here[own].sender == sender:
                 filed = replace(filed, on_roster=here[own].on_roster)
         if former.get(sender, student.id) != student.id:
             report.renamed[former[sender]] = student.id
-        if _key_lasts(handin) and handin.layout != "plain" and not student.lms_user_id:
+        if _key_lasts(handin) and not (
+            handin.layout == "plain" or handin.known_as or student.lms_user_id
+        ):
             student = replace(student, lms_user_id=handin.key)
         chosen[n] = (student, filed)
     for old, filed in here.items():
@@ -140,7 +144,7 @@ def _may_replace(holder: Filed, new: Filed, handin: HandIn, student_id: str) -> 
     if holder.sender == new.sender:
         return True
     layout, _, key = holder.sender.partition(":")
-    if layout == handin.layout != "plain":
+    if layout == handin.layout != "plain" and not (holder.group or new.group):
         return False  # Two accounts in one LMS are two people, whatever their names.
     # A file that a person named after the id is meant for it.
     held_by_right = holder.on_roster or (layout in ("plain", "blackboard") and key == student_id)
@@ -153,15 +157,17 @@ def _senders(handins: list[HandIn]) -> list[str]:
     seen: Counter[str] = Counter()
     senders = []
     for handin in handins:
-        sender = f"{handin.layout}:{'anonymous ' * handin.anonymous}{handin.key}"
+        is_hidden = handin.anonymous and handin.layout == "canvas"  # Moodle's number stays the same
+        sender = f"{handin.layout}:{'anonymous ' * is_hidden}{handin.key}"
         seen[sender] += 1
         senders.append(sender if seen[sender] == 1 else f"{sender}/{seen[sender]}")
     return senders
 
 
 def _key_lasts(handin: HandIn) -> bool:
-    """Moodle's numbers and anonymous ids hold for one assignment only."""
-    return handin.layout != "moodle" and not handin.anonymous
+    """Moodle's numbers, anonymous ids and groups' keys hold for one assignment only."""
+    is_groups = bool(handin.group) and handin.layout != "gradescope"
+    return handin.layout != "moodle" and not handin.anonymous and not is_groups
 
 
 def _elsewhere(handin: HandIn, sender: str, course: Known) -> dict[str, str]:
@@ -170,7 +176,7 @@ def _elsewhere(handin: HandIn, sender: str, course: Known) -> dict[str, str]:
         lesson: student_id
         for lesson, ledger in course.ledgers.items()
         for student_id, filed in ledger.items()
-        if filed.sender == sender and _key_lasts(handin)
+        if filed.sender == sender and _key_lasts(handin) and not filed.group
     }
 
 
@@ -197,5 +203,5 @@ def _why_not(fits: list[str], own: str, has_roster: bool) -> str:
     if fits and fits != [own]:
         return f"other work also fits {fits[0]}; check whose each is"
     if has_roster:
-        return "nobody on the roster fits; add or correct their row, and import again"
+        return "nobody on the roster fits; correct their row, or name a group in a column Group"
     return "another student has the same id, or one that a folder name cannot tell from it"

@@ -7,7 +7,7 @@ from pathlib import Path
 from torchclinic.course.files import replace_file
 from torchclinic.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,23 @@ class Filed:
     on_roster: bool
     order: int | None
     feedback_name: str | None
+    # Format 1 has neither.
+    group: str = ""
+    late: bool = False
+
+    def __post_init__(self) -> None:
+        # Format 1 took a participant for someone else once Moodle showed their name.
+        object.__setattr__(self, "sender", self.sender.replace("moodle:anonymous ", "moodle:"))
+
+
+def mates(entries: dict[str, Filed], student: str) -> list[str]:
+    """The others in a student's group."""
+    group = student in entries and entries[student].group
+    return (
+        [s for s, filed in entries.items() if s != student and filed.group == group]
+        if group
+        else []
+    )
 
 
 def feedback_names(course_root: Path, lesson: str) -> dict[str, str | None]:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from torchclinic.course.data.student import Student
 
-Layout = Literal["canvas", "moodle", "blackboard", "plain"]
+Layout = Literal["canvas", "moodle", "blackboard", "brightspace", "gradescope", "plain"]
 Outcome = Literal["new", "replaced", "unchanged", "older"]
 
 
@@ -24,7 +24,7 @@ class Placed:
     late: bool
     """Canvas's flag."""
     timestamp: datetime | None
-    """Blackboard's time, as naive UTC."""
+    """The LMS's time, as naive UTC."""
     notes: list[str]
     previous: Path | None
     """Where the work that this replaced is kept."""

@@ -1,7 +1,8 @@
-"""nbgrader's `timestamp.txt`."""
+"""nbgrader's `timestamp.txt`, and the times that an LMS writes for people."""
 
 import re
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from dateutil import parser, tz  # type: ignore[import-untyped, unused-ignore]
@@ -35,6 +36,25 @@ def parse_timestamp(data: bytes, course_zone: str = "UTC") -> datetime | None:
         return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC).replace(tzinfo=None)
     except (ValueError, OverflowError):
         return None
+
+
+def written_time(text: str) -> datetime | None:
+    """In any language, without a zone. None too for 01/02/2027, which can be read two ways."""
+    numeric = re.match(r"\W*(\d\d?)[/-](\d\d?)[/-]", text)
+    if not re.search(r"\d", text) or (numeric and max(map(int, numeric.groups())) <= 12):
+        return None
+    import dateparser
+
+    order = "DMY" if re.match(r"\W*\d\d?\.\d", text) else None
+    settings: Any = {"STRICT_PARSING": True, "PARSERS": ["absolute-time"]}
+    moment = dateparser.parse(
+        text[:200], settings=settings | ({"DATE_ORDER": order} if order else {})
+    )
+    return moment and moment.replace(tzinfo=None)
+
+
+def taken_as_utc(system: str) -> str:
+    return f"{system}'s times were taken as UTC. If lateness counts, import again with --timezone."
 
 
 def zone_named(name: str) -> tzinfo | None:

@@ -1,5 +1,6 @@
-"""Blackboard's download: `{title}_{username}_attempt_{time}_{file}`, with a receipt for each."""
+"""Blackboard's download: `{title}_{username}_attempt_{time}_{file}`, and its Grade Center."""
 
+import html
 import os
 import re
 from collections import defaultdict
@@ -12,6 +13,8 @@ from torchclinic.course.intake.handins import HandIn, Sorting
 from torchclinic.course.intake.names import nfc, words
 from torchclinic.course.intake.timestamps import zone_named
 from torchclinic.course.intake.unpacking import Item
+from torchclinic.course.lms.gradebook import Column, Gradebook
+from torchclinic.course.sheets import Cells, number_in
 from torchclinic.course.text import decode
 
 _NAME = re.compile(
@@ -19,7 +22,9 @@ _NAME = re.compile(
 )
 _SENDER = re.compile(r"\A[^:\n]+: *(?P<name>.*?) *\((?P<username>[^()\n]+)\) *$", re.MULTILINE)
 _CLOCK = re.compile(r"(?m)^Date Submitted:.* (\d+):(\d\d):\d\d.* ([A-Z]{3,4}) *$")
-_COMMENT = re.compile(r"(?ms)^Comments:\n(.*?)^Files:")
+# Original has the student's words under Comments; Ultra has them as HTML, under Submission Field.
+_COMMENT = re.compile(r"(?ms)^(Submission Field|Comments):\n(.*?)(?=^Comments:|^Files:|\Z)")
+_HEADING = re.compile(r"(.+?) *\[Total Pts: ([\d.,]+)(?: Score)?\] *\|\d+")
 
 
 def match(path: str) -> re.Match[str] | None:
@@ -55,9 +60,10 @@ def sort(
                 sorting.superseded.append((item, "it is Blackboard's receipt"))
         if (attempts := len({parts["time"] for parts, _ in files})) > 1:
             handin.notes.append(f"Of {attempts} attempts, the last one counts.")
-        comment = _COMMENT.search(receipts[who])
-        if comment and comment[1].strip() and not comment[1].startswith("There are no student"):
-            handin.notes.append(f"The student's comment: {' '.join(comment[1].split())[:500]}")
+        for field, text in _COMMENT.findall(receipts[who]):
+            text = text if field == "Comments" else html.unescape(re.sub("<[^<>]*>", " ", text))
+            if text.strip() and not re.match("There (is|are) no student", text):
+                handin.notes.append(f"The student's comment: {' '.join(text.split())[:500]}")
         known_zone = zone or _zone_in(receipts[who], last)
         handin.time = last.replace(tzinfo=known_zone or UTC)
         if known_zone is None and not sorting.notes:
@@ -79,6 +85,17 @@ def sort(
             handin.key = who.removeprefix(title) or who
     sorting.handins = list(handins.values())
     return sorting
+
+
+def gradebook(header: Cells, rows: list[Cells]) -> Gradebook | None:
+    """A column is known there by the number in its heading. Those that show a score are offered."""
+    numbered = [n for n, heading in enumerate(header) if re.search(r"\|\d+$", heading)]
+    if "Username" not in header or not numbered:
+        return None
+    found = ((n, _HEADING.fullmatch(header[n])) for n in numbered)
+    columns = [Column(n, header[n], parts[1], number_in(parts[2])) for n, parts in found if parts]
+    before = list(range(numbered[0]))
+    return Gradebook("Blackboard", columns, before, dialect=lambda d: replace(d, quote_all=True))
 
 
 def _title(prefixes: list[str], lesson: str, on_roster: Callable[[str], bool]) -> str:

@@ -1,20 +1,24 @@
-"""Canvas's download: `{name}_[LATE_]{user id}_{attachment id}_{file}`."""
+"""Canvas's download: `{name}_[LATE_]{user id}_{attachment id}_{file}`, and its gradebook."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+from torchclinic.course.intake.directory import Directory
 from torchclinic.course.intake.handins import HandIn, Sorting
 from torchclinic.course.intake.names import safe_file_name
 from torchclinic.course.intake.unpacking import Item
+from torchclinic.course.lms.gradebook import Column, Gradebook
+from torchclinic.course.sheets import Cells, number_in
 
 _NUMBER = r"[1-9][0-9]{0,19}"
 # Text and link submissions have no attachment.
 _REST = rf"_(?:(?P<attachment>{_NUMBER})_(?P<file>.+)|(?P<entry>(?:text|link)\.html))"
 _ANONYMOUS = re.compile(rf"(?P<late>LATE_)?anon_(?P<user>[A-Za-z0-9]+){_REST}")
 _NAMED = re.compile(rf"(?P<name>[^/]*?)_(?P<late>LATE_)?(?P<user>{_NUMBER}){_REST}")
+_NUMBERED = re.compile(rf"(?P<name>[^/]*?_[0-9]+)_(?P<late>)(?P<user>{_NUMBER}){_REST}")
 
 
 def match(path: str) -> re.Match[str] | None:
@@ -22,13 +26,17 @@ def match(path: str) -> re.Match[str] | None:
     return _ANONYMOUS.fullmatch(path) or _NAMED.fullmatch(path)
 
 
-def sort(items: list[Item], lesson: str, is_work: Callable[[Item], bool]) -> Sorting:
+def sort(
+    items: list[Item], lesson: str, is_work: Callable[[Item], bool], directory: Directory
+) -> Sorting:
     """Group files that `match` by student."""
     sorting = Sorting()
     people: dict[tuple[str, str | None], list[tuple[re.Match[str], Item]]] = defaultdict(list)
-    for item in items:
-        if parts := match(item.path):
-            people[parts["user"], parts.groupdict().get("name")].append((parts, item))
+    named = [(parts, item) for item in items if (parts := match(item.path))]
+    users = Counter(name for name, _ in {(p.groupdict().get("name"), p["user"]) for p, _ in named})
+    for parts, item in named:
+        parts = _as_group(parts, directory, users) or parts
+        people[parts["user"], parts.groupdict().get("name")].append((parts, item))
     for (user, name), uploads in people.items():
         uploads.sort(key=lambda upload: int(upload[0]["attachment"] or 0))
         handin = HandIn("canvas", user, name or "", anonymous=name is None)
@@ -41,11 +49,46 @@ def sort(items: list[Item], lesson: str, is_work: Callable[[Item], bool]) -> Sor
             handin.notes.append("Canvas marks it LATE, but gives no time: no penalty is applied.")
         if last["attachment"]:
             handin.order = int(last["attachment"])
-            # Canvas finds the student by the two numbers in the name.
-            prefix = last.string[: last.start("file")]
-            handin.feedback_name = safe_file_name(f"{prefix}feedback.html")
+            handin.feedback_name = _feedback_name([p for p, _ in uploads if p["attachment"]])
         sorting.handins.append(handin)
     return sorting
+
+
+def gradebook(header: Cells, rows: list[Cells]) -> Gradebook | None:
+    """The upload takes only some of the student columns, and those in a fixed order."""
+    if header[0] not in ("Student", "LastName") or not {"ID", "Section"} <= set(header):
+        return None
+    logins = ["SIS User ID", "SIS Login ID"] if "SIS Login ID" in header else []
+    before = [0, *(header.index(h) for h in ("ID", *logins, "Section") if h in header)]
+    points = [row for row in rows[:2] if row[0].strip() and not row[header.index("ID")].strip()]
+    columns = [
+        Column(n, heading, parts[1], number_in(points[0][n]) if points else None)
+        for n, heading in enumerate(header)
+        if (parts := re.fullmatch(r"(.+) \(\d+\)", heading))
+    ]
+    return Gradebook("Canvas", columns, before, headings={0: "Student"}, preamble=points)
+
+
+def _as_group(
+    parts: re.Match[str], directory: Directory, users: Counter[str | None]
+) -> re.Match[str] | None:
+    """`lab_2_11_901_x` is by the group Lab_2, or else the file `901_x` by someone called Lab."""
+    other = parts.re is _NAMED and not parts["late"] and _NUMBERED.fullmatch(parts.string)
+    if not other or other["user"] != parts["attachment"] or directory.knows(parts["name"]):
+        return None
+    if directory.members(other["name"]) or directory.knows_lms_id(other["user"]):
+        return other
+    # Canvas has more attachments than users.
+    is_odd = int(parts["attachment"]) <= int(parts["user"]) or users[parts["name"]] > 1
+    return other if is_odd and int(other["attachment"] or 0) > int(other["user"]) else None
+
+
+def _feedback_name(uploads: list[re.Match[str]]) -> str:
+    """Canvas finds the student by the two numbers, and renames the file after that upload."""
+    kinds = {PurePosixPath(parts["file"]).suffix.lower(): parts for parts in uploads}
+    suffix = next((suffix for suffix in (".ipynb", ".zip") if suffix in kinds), ".html")
+    parts = kinds.get(suffix, uploads[-1])
+    return safe_file_name(f"{parts.string[: parts.start('file')]}feedback{suffix}")
 
 
 def _versions(files: list[Item], lesson: str) -> dict[str, list[Item]]:

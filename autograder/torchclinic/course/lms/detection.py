@@ -7,12 +7,14 @@ from dataclasses import replace
 from torchclinic.course.data.limits import MAX_ZIP_DEPTH
 from torchclinic.course.intake.report import Layout
 from torchclinic.course.intake.unpacking import Item, NotUnpacked, Unpacker
-from torchclinic.course.lms import blackboard, canvas, moodle
+from torchclinic.course.lms import blackboard, brightspace, canvas, gradescope, moodle
 
 # Canvas's pattern is the loosest, so it comes last.
 _PATTERNS: dict[Layout, Callable[[str], re.Match[str] | None]] = {
     "moodle": moodle.match,
     "blackboard": blackboard.match,
+    "brightspace": brightspace.match,
+    "gradescope": gradescope.match,
     "canvas": canvas.match,
 }
 
@@ -21,6 +23,8 @@ def detect(items: list[Item]) -> Layout:
     """The LMS whose pattern fits at least half of the files that could be work."""
     work = [item for item in items if item.is_a(".ipynb", ".zip")] or items
     for layout in _PATTERNS:
+        if layout == "gradescope" and not any(i.path.endswith(gradescope.METADATA) for i in items):
+            continue
         named, _ = by_pattern(work, layout)
         if named and 2 * len(named) >= len(work) and (layout != "canvas" or _is_canvas(named)):
             return layout
@@ -76,5 +80,7 @@ def _is_canvas(named: list[Item]) -> bool:
     contents: dict[str, set[str]] = {}
     for item in named:
         if (parts := canvas.match(item.path)) and parts["attachment"] and "/" not in item.path:
-            contents.setdefault(parts["attachment"], set()).add(item.digest)
+            # After a group's number, the attachment is the number that seems to start the file.
+            numbers = re.findall(r"^\d+_", parts["file"])
+            contents.setdefault(f"{parts['attachment']} {numbers}", set()).add(item.digest)
     return all(len(digests) == 1 for digests in contents.values())

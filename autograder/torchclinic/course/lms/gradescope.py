@@ -1,15 +1,69 @@
-"""What Gradescope tells an autograder, and the `results.json` that it wants back."""
+"""Gradescope's export; what it tells an autograder, and the `results.json` that it wants back."""
 
+import re
+from collections import defaultdict
+from dataclasses import replace
+from datetime import UTC
 from typing import Any
 
 from torchclinic.checks import text
 from torchclinic.course.data.assignment import Assignment
 from torchclinic.course.data.results import Graded, Mark, Status
 from torchclinic.course.data.template import Role, grade_id, hidden_part, points_of
+from torchclinic.course.intake.handins import HandIn, Sorting
+from torchclinic.course.intake.timestamps import parse_timestamp
+from torchclinic.course.intake.unpacking import Item
+from torchclinic.errors import InputError
 
+METADATA = "submission_metadata.yml"
+_NAME = re.compile(rf"submission_\d+/.+|{METADATA}")
 _REVIEW = (
     "Something in this submission needs a look from the course's staff, who may change its mark."
 )
+
+
+def match(path: str) -> re.Match[str] | None:
+    return _NAME.fullmatch(path)
+
+
+def sort(items: list[Item]) -> Sorting:
+    """The folders' names identify nobody; the file beside them does."""
+    sorting, folders, listed = Sorting(), defaultdict(list), dict[str, list[HandIn]]()
+    for item in items:
+        folder, _, path = item.path.partition("/")
+        if path:
+            folders[folder].append(replace(item, path=path))
+        else:
+            listed |= _submitters(item)
+            sorting.superseded.append((item, "it is Gradescope's list of submitters"))
+    for folder, files in folders.items():
+        sorting.handins += [replace(handin, items=files) for handin in listed.get(folder, ())]
+        if not listed.get(folder):
+            sorting.unplaced += [(item, f"{METADATA} does not say whose it is") for item in files]
+    return sorting
+
+
+def _submitters(metadata: Item) -> dict[str, list[HandIn]]:
+    import yaml
+
+    listed = defaultdict(list)
+    try:
+        # This loader leaves everything text, so that a student number keeps its zeros.
+        for folder, about in yaml.load(metadata.stored.read_bytes(), yaml.CBaseLoader).items():
+            time = parse_timestamp(about.get(":created_at", "").encode())
+            for person in (people := about[":submitters"]):
+                ids = tuple(filter(None, (person.get(":sid"), person.get(":email"))))
+                handin = HandIn(
+                    "gradescope", (*ids, person[":name"])[0], person[":name"], known_as=ids
+                )
+                handin.time, handin.order = time and time.replace(tzinfo=UTC), int(folder[11:])
+                handin.group = folder if len(people) > 1 else ""
+                listed[folder].append(handin)
+    except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
+        raise InputError(
+            f"{metadata.origin} is not as Gradescope writes it; export again."
+        ) from None
+    return listed
 
 
 def names_in(metadata: dict[str, Any]) -> tuple[str, ...]:

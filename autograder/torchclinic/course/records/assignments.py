@@ -20,9 +20,9 @@ def refuse_changed_ids(gradebook: Gradebook, source: Assignment) -> None:
         {key[1] for key in old.keys() | new.keys() if old.get(key) != new.get(key)}
     ):
         raise InputError(
-            f"Work on {source.name} is already graded, so its cells may change but not their ids, "
-            f"and these were added, removed or renamed: {', '.join(changed)}. Put them back, or "
-            "copy the lesson under a new name. Nothing was changed."
+            f"Work on {source.name} is already graded, and these cells were added, removed or "
+            f"renamed: {', '.join(changed)}. `clinic regrade {source.name}` shows whose marks that "
+            "changes, and applies it. Nothing was changed."
         )
 
 

@@ -1,4 +1,4 @@
-"""nbgrader's gradebook, with one table of our own in it."""
+"""nbgrader's gradebook, with tables of our own in it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -55,6 +55,22 @@ class Record(_Base):
     marked_on: Mapped[dict[str, str] | None] = mapped_column(JSON)
     # In a lesson with variants, the topic and the outcome of each test that has a topic.
     topics: Mapped[list[list[str]] | None] = mapped_column(JSON)
+
+
+class Extension(_Base):
+    """nbgrader keeps one only on work that is already graded."""
+
+    __tablename__ = "torchclinic_extension"
+
+    assignment: Mapped[str] = mapped_column(String(128), primary_key=True)
+    student_id: Mapped[str] = mapped_column(String(128), primary_key=True)
+    until: Mapped[datetime]
+
+
+class Dropped(_Base):
+    __tablename__ = "torchclinic_dropped"
+
+    student_id: Mapped[str] = mapped_column(String(128), primary_key=True)
 
 
 @contextmanager

@@ -1,20 +1,23 @@
-"""Each student's feedback page: marks, diagnoses and comments, and never a test's source."""
+"""Each student's feedback page: marks, diagnoses and comments, and unasked no test's source."""
 
-import json
+import ast
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
+from bs4 import BeautifulSoup
+from nbformat import v4
+
+from torchclinic.checks.cell_names import parse
 from torchclinic.checks.result import RECEIPT, Outcome, Result
-from torchclinic.course.data.fence import as_written
 from torchclinic.course.data.folder import Course
 from torchclinic.course.data.results import Status
 from torchclinic.course.data.secrets import without_test_source
 from torchclinic.course.data.template import Template
 from torchclinic.course.files import Files
+from torchclinic.course.records.answers import Cell, answer_in, graded_cells, is_a
 from torchclinic.course.records.marks import ItemMark, Row
 from torchclinic.course.records.pages import render
-
-Cell = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Test:
     points: float
     result: Result
     repeats: bool  # an earlier test has said the same
+    assertion: str  # the statement that failed, where the course shows that
 
 
 @dataclass(frozen=True)
@@ -44,41 +48,47 @@ def page(course: Course, row: Row, notebook: str | None = None) -> bytes:
     sections = []
     for template in row.assignment.templates:
         if row.status.is_scored and notebook in (None, template.name):
-            cells = _graded_cells(course, row, template.name)
+            cells = graded_cells(course, row, template.name)
             marks = [mark for mark in row.marks if mark.item.notebook == template.name]
-            sections += [_section(m, cells, template, row.assignment.files) for m in marks]
+            shows = (
+                course.config.TorchClinic.get("show_failed_assertions") and not template.is_lesson
+            )
+            sections += [_section(m, cells, template, row.assignment.files, shows) for m in marks]
     return render("feedback.html", title=row.assignment.title, row=row, sections=sections)
 
 
-def _graded_cells(course: Course, row: Row, notebook: str) -> dict[str, Cell]:
-    path = course.autograded(row.lesson, row.student_id) / f"{notebook}.ipynb"
-    cells = json.loads(path.read_bytes())["cells"] if path.is_file() else []
-    return {
-        cell["metadata"].get("nbgrader", {}).get("grade_id") or f" {place}": cell
-        for place, cell in enumerate(cells)
-    }
+def as_notebook(html: bytes) -> bytes:
+    """The page as a cell's output. Jupyter drops a stranger's style sheet, so it goes without."""
+    body = html.decode().partition("<body>")[2].rpartition("</body>")[0]
+    body = re.sub(r"(</span>) (<span class=.number)", r"\1: \2", body).replace(
+        'class="sign', 'style="margin-right: .5em" class="sign'
+    )
+    text = re.sub(r"\n{3,}", "\n\n", BeautifulSoup(body, "html.parser").get_text()).strip()
+    shown = v4.new_output("display_data", {"text/html": body, "text/plain": text})
+    cell = v4.new_code_cell(
+        "# Your feedback is below. Running this cell would clear it.", outputs=[shown]
+    )
+    kernel = {"name": "python3", "display_name": "Python 3"}
+    return v4.writes(v4.new_notebook(cells=[cell], metadata={"kernelspec": kernel})).encode()
 
 
-def _section(mark: ItemMark, cells: dict[str, Cell], template: Template, files: Files) -> Section:
+def _section(
+    mark: ItemMark, cells: dict[str, Cell], template: Template, files: Files, shows_assertions: bool
+) -> Section:
     item = mark.item
-    own_code = "".join("".join(c["source"]) for c in cells.values() if not _is(c, "grade"))
+    own_code = "".join("".join(c["source"]) for c in cells.values() if not is_a(c, "grade"))
     tests: list[Test] = []
     for name, points in item.cells.items():
-        if name in cells and not _is(cells[name], "solution") and not _is(cells[name], "task"):
+        if name in cells and not is_a(cells[name], "solution") and not is_a(cells[name], "task"):
             result = without_test_source(_result(cells[name]), template, own_code, files)
-            repeats = any(test.result.sentence == result.sentence for test in tests)
-            tests.append(Test(_kind(name), points, result, repeats))
+            assertion = _failed_statement(cells[name]) if shows_assertions else ""
+            repeats = not assertion and any(t.result.sentence == result.sentence for t in tests)
+            tests.append(Test(_kind(name), points, result, repeats, assertion))
     cell = cells.get(item.id, {})
-    answer = "".join(cell["source"]) if cell and _is(cell, "solution") else ""
     is_prose = cell.get("cell_type") == "markdown"
     untitled = f"Marked by hand: {item.key}" if item.by_hand else item.key
     title = next((test.result.title for test in tests if test.result.title), untitled)
-    answer = as_written(answer) if is_prose else answer
-    return Section(mark, title, answer, is_prose, cell.get("attachments", {}), tests)
-
-
-def _is(cell: Cell, kind: str) -> bool:
-    return bool(cell["metadata"].get("nbgrader", {}).get(kind))
+    return Section(mark, title, answer_in(cell), is_prose, cell.get("attachments", {}), tests)
 
 
 def _kind(cell: str) -> str:
@@ -86,6 +96,18 @@ def _kind(cell: str) -> str:
         return "Visible check"
     aspect = cell.partition("_hidden_")[2].replace("_", " ")
     return f"Hidden test: {aspect}" if aspect else f"Test {cell}"
+
+
+def _failed_statement(cell: Cell) -> str:
+    """The traceback gives only its line, so what is shown is our text, and nothing around it."""
+    source = "".join(cell["source"])
+    traces = ("".join(output.get("traceback", ())) for output in cell.get("outputs", []))
+    arrow = re.search(r"-> *(\d+) ", re.sub(r"\x1b\[[\d;]*m", "", "".join(traces)))
+    blanks = len(re.findall(r"(?m)^\s*?\n", source[: len(source) - len(source.lstrip())]))
+    line = int(arrow[1]) + blanks if arrow else 0  # IPython drops empty lines from the top
+    nodes = (n for n in ast.walk(parse(source) or ast.Module([], [])) if isinstance(n, ast.stmt))
+    around = [node for node in nodes if node.lineno <= line <= (node.end_lineno or 0)]
+    return ast.unparse(around[-1]) if around else ""
 
 
 def _result(cell: Cell) -> Result:

@@ -1,25 +1,45 @@
 """Late penalties, which follow from the due date and the marks as they are now."""
 
-from nbgrader.api import Grade, SubmittedAssignment
+import math
+from datetime import datetime
+
+from nbgrader.api import Grade, Gradebook, SubmittedAssignment
 from nbgrader.preprocessors import AssignLatePenalties
 
 from torchclinic.course.data.folder import Course, quiet_log
+from torchclinic.course.records.database import Extension
+
+DAY = 24 * 60 * 60
 
 
 class Penalties:
-    """The course's late plugin. What it says is also stored, for those who ask nbgrader."""
+    """By the day, or by the course's late plugin. They are stored, for those who ask nbgrader."""
 
-    def __init__(self, course: Course) -> None:
+    def __init__(self, course: Course, gradebook: Gradebook) -> None:
+        self._share_a_day = course.late_percent_per_day / 100
+        self._until = {(e.assignment, e.student_id): e.until for e in gradebook.db.query(Extension)}
         step = AssignLatePenalties(config=course.config, log=quiet_log)
         self._plugin = step.plugin_class(parent=step)
 
+    def due(self, lesson: str, student: str, for_all: datetime | None) -> datetime | None:
+        return for_all and max(for_all, self._until.get((lesson, student), for_all))
+
     def apply(self, submission: SubmittedAssignment) -> None:
+        lesson, student = submission.assignment, submission.student_id
+        if lesson.duedate and (lesson.name, student) in self._until:
+            submission.extension = self.due(lesson.name, student, lesson.duedate) - lesson.duedate
         late = submission.total_seconds_late
         for notebook in submission.notebooks:
             penalty = None
             if late > 0:
                 score = sum(score_of(grade) for grade in notebook.grades)
-                penalty = self._plugin.late_submission_penalty(submission.student_id, score, late)
+                if self._share_a_day:
+                    cells = [*notebook.notebook.grade_cells, *notebook.notebook.task_cells]
+                    penalty = (
+                        self._share_a_day * math.ceil(late / DAY) * sum(c.max_score for c in cells)
+                    )
+                else:
+                    penalty = self._plugin.late_submission_penalty(student, score, late)
                 penalty = None if penalty is None else min(max(penalty, 0), score)
             notebook.late_submission_penalty = penalty
 

@@ -1,8 +1,9 @@
 """Read the gradebook as plain rows, for the export, the feedback and the report."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from nbgrader import api
@@ -12,7 +13,7 @@ from torchclinic.course.data.handed import Handed
 from torchclinic.course.data.results import Status, exercise_key
 from torchclinic.course.data.template import Role, grade_id, points_of
 from torchclinic.course.data.version import grader_version
-from torchclinic.course.records import review
+from torchclinic.course.records import review, term
 from torchclinic.course.records.database import Record, cells_of, submissions_of
 from torchclinic.course.records.lateness import Penalties, score_of
 from torchclinic.words import count
@@ -54,6 +55,8 @@ class Row:
     first_name: str = ""
     last_name: str = ""
     email: str = ""
+    lms_user_id: str = ""
+    group: str = ""
     status: Status = Status.MISSING
     notes: list[str] = field(default_factory=list)
     was_reviewed: bool = False  # so the notes are for the instructor alone
@@ -62,6 +65,7 @@ class Row:
     outdated: list[str] = field(default_factory=list)  # how they are out of date, and the remedy
     duedate: datetime | None = None
     timestamp: datetime | None = None
+    marked_late: bool = False  # by Canvas, which gives no time
     raw_score: float | None = None
     penalty: float | None = None
     marks: list[ItemMark] = field(default_factory=list)
@@ -83,6 +87,13 @@ class Row:
     @property
     def max_score(self) -> float:
         return sum(mark.item.max_score for mark in self.marks)
+
+    @property
+    def lateness(self) -> str:
+        if not (self.timestamp and self.duedate):
+            return "LATE in Canvas" if self.marked_late else ""
+        seconds = math.ceil((self.timestamp - self.duedate).total_seconds())
+        return f"{timedelta(seconds=seconds)} late" if seconds > 0 else ""
 
     @property
     def reminders(self) -> list[str]:
@@ -130,16 +141,21 @@ def rows_of(
     db, lesson, items = gradebook.db, source.name, items_of(source)
     assignment = db.query(api.Assignment).filter_by(name=lesson).one_or_none()
     enrolled = db.query(
-        api.Student.id, api.Student.first_name, api.Student.last_name, api.Student.email
+        api.Student.id,
+        api.Student.first_name,
+        api.Student.last_name,
+        api.Student.email,
+        api.Student.lms_user_id,
     )
     students = {s.id: s[1:] for s in (enrolled.filter_by(id=only) if only else enrolled)}
     records = {r.student_id: r for r in db.query(Record).filter_by(assignment=lesson)}
     submissions, unmarked = submissions_of(gradebook, lesson, only), [*map(ItemMark, items)]
     rows = []
-    for student in sorted(students.keys() | handed_in.keys()):
-        row = Row(source, student, marks=unmarked, duedate=assignment and assignment.duedate)
-        row.first_name, row.last_name, row.email = (
-            t or "" for t in students.get(student, [""] * 3)
+    due = assignment and assignment.duedate
+    for student in sorted((students.keys() | handed_in.keys()) - term.dropped(gradebook)):
+        row = Row(source, student, marks=unmarked, duedate=penalties.due(lesson, student, due))
+        row.first_name, row.last_name, row.email, row.lms_user_id = (
+            t or "" for t in students.get(student, [""] * 4)
         )
         submission, record = submissions.get(student), records.get(student)
         if record and (submission or not Status(record.status).is_scored):
@@ -148,9 +164,11 @@ def rows_of(
             row.status, row.timestamp = Status.GRADED, submission.timestamp
         elif student in handed_in:
             row.status, row.notes = Status.ERROR, [NOT_GRADED]
+            row.timestamp = handed_in[student].timestamp
         if submission:
             row.flagged = review.has_own_flag(record, submission)
             penalties.apply(submission)
+            row.duedate = submission.duedate
             if row.status.is_scored:
                 _fill_in(row, submission, items)
         rows.append(row)

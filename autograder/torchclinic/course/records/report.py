@@ -7,6 +7,7 @@ from typing import Any
 
 from torchclinic.checks.result import Outcome
 from torchclinic.course.data.results import Status
+from torchclinic.course.records.copying import MOST_SHOWN, Likeness
 from torchclinic.course.records.marks import Item, Row, outdated
 from torchclinic.course.records.pages import render
 
@@ -50,13 +51,14 @@ class Summary:
     mistakes: list[Mistake]
     topics: list[Topic]
     to_look_at: list[Row]
+    untouched: list[Row]
     outdated: list[str]
 
 
-def class_report(rows: list[Row]) -> bytes:
+def class_report(rows: list[Row], signs: dict[str, list[Likeness]]) -> bytes:
     lessons = dict.fromkeys(row.lesson for row in rows if row.status is not Status.MISSING)
     summaries = [summarise([row for row in rows if row.lesson == lesson]) for lesson in lessons]
-    return render("report.html", summaries=summaries)
+    return render("report.html", summaries=summaries, signs=signs, most_signs=MOST_SHOWN)
 
 
 def summarise(rows: list[Row]) -> Summary:
@@ -77,8 +79,14 @@ def summarise(rows: list[Row]) -> Summary:
         mistakes=_mistakes(scored),
         topics=_topics(scored),
         to_look_at=[row for row in rows if row.needs_a_person or row.flagged],
+        untouched=[row for row in scored if _is_untouched(row) and not row.needs_a_person],
         outdated=outdated(rows),
     )
+
+
+def _is_untouched(row: Row) -> bool:
+    """Most likely the wrong file."""
+    return {_standing(row, place) for place in range(len(row.marks))} == {"untried"}
 
 
 def _standing(row: Row, place: int) -> str:

@@ -1,11 +1,14 @@
 """The students in the gradebook."""
 
+from dataclasses import fields
+
 from nbgrader import api
+from sqlalchemy.orm import load_only
 
 from torchclinic.course.data.folder import Course
 from torchclinic.course.data.student import Student
 from torchclinic.course.files import remove_folder
-from torchclinic.course.records.database import Record, open_gradebook
+from torchclinic.course.records.database import Dropped, Extension, Record, open_gradebook
 
 
 def names_of(gradebook: api.Gradebook, student_id: str) -> tuple[str, ...]:
@@ -15,19 +18,28 @@ def names_of(gradebook: api.Gradebook, student_id: str) -> tuple[str, ...]:
     return (student_id, *filter(None, others))
 
 
+def enrolled(course: Course) -> list[Student]:
+    with open_gradebook(course) as gradebook:
+        columns = (getattr(api.Student, field.name) for field in fields(Student))
+        return [Student(*row) for row in gradebook.db.query(*columns)]
+
+
 def enrol(
     course: Course, lesson: str, students: list[Student], renamed: dict[str, str]
 ) -> list[str]:
     """Returns what a person must settle."""
     with open_gradebook(course) as gradebook:
         db = gradebook.db
-        enrolled = {student.id: student for student in db.query(api.Student)}
+        known = {
+            student.id: student
+            for student in db.query(api.Student).options(load_only(api.Student.id))
+        }
         for student in students:
-            if student.id not in enrolled:
-                db.add(enrolled.setdefault(student.id, api.Student()))
+            if student.id not in known:
+                db.add(known.setdefault(student.id, api.Student()))
             for key, value in vars(student).items():
                 if value is not None:
-                    setattr(enrolled[student.id], key, value)
+                    setattr(known[student.id], key, value)
         db.flush()
         problems = [
             f"{old} and {new} both have marks for {lesson}, so neither's were moved."
@@ -53,6 +65,10 @@ def _move_marks(course: Course, gradebook: api.Gradebook, lesson: str, old: str,
         db.delete(record)
     elif record:
         record.student_id = new
+    for decision in (db.get(Extension, (lesson, old)), db.get(Dropped, old)):
+        if decision:
+            values = {c.name: getattr(decision, c.name) for c in decision.__table__.columns}
+            db.merge(type(decision)(**values | {"student_id": new}))
     db.flush()
     # The next `clinic grade` writes these again, under the new id.
     remove_folder(course.autograded(lesson, old))

@@ -18,7 +18,7 @@ class Writer:
 
     def __init__(self, course: Course, gradebook: api.Gradebook) -> None:
         self._course, self._gradebook, self._db = course, gradebook, gradebook.db
-        self._penalties = Penalties(course)
+        self._penalties = Penalties(course, gradebook)
 
     def is_current(self, handed: Handed, assignment: Assignment) -> bool:
         record = self._db.get(Record, (handed.lesson, handed.student))

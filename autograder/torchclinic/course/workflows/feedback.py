@@ -2,11 +2,13 @@
 
 import io
 import zipfile
+from collections.abc import Iterable
+from pathlib import PurePosixPath
 
 from torchclinic.course.data.folder import Course
 from torchclinic.course.files import remove_folder, replace_folder
 from torchclinic.course.intake.ledger import feedback_names
-from torchclinic.course.records.feedback import has_feedback, page
+from torchclinic.course.records.feedback import as_notebook, has_feedback, page
 from torchclinic.course.records.marks import Row
 
 # `nbgrader release_feedback` finds a student's inbox by these.
@@ -41,9 +43,22 @@ def feedback_zip(course: Course, rows: list[Row]) -> bytes:
     """A page a student, named as their LMS wants it. Several lessons get a folder each."""
     rows = [row for row in rows if has_feedback(row)]
     names = {lesson: feedback_names(course.root, lesson) for lesson in {r.lesson for r in rows}}
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for row in rows:
-            name = names[row.lesson].get(row.student_id) or f"{row.student_id}.html"
-            archive.writestr(f"{row.lesson}/{name}" if len(names) > 1 else name, page(course, row))
+    pages: dict[str, Row] = {}
+    for row in rows:  # a group has one name, and its LMS passes the page on to each member
+        name = names[row.lesson].get(row.student_id) or f"{row.student_id}.html"
+        pages.setdefault(f"{row.lesson}/{name}" if len(names) > 1 else name, row)
+    return _zipped((name, _to_open_as(name, page(course, row))) for name, row in pages.items())
+
+
+def _to_open_as(name: str, html: bytes) -> bytes:
+    suffix = PurePosixPath(name).suffix
+    if suffix == ".zip":
+        return _zipped([("feedback.html", html)])
+    return as_notebook(html) if suffix == ".ipynb" else html
+
+
+def _zipped(files: Iterable[tuple[str, bytes]]) -> bytes:
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files:
+            archive.writestr(name, data)
     return buffer.getvalue()

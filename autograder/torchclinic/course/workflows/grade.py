@@ -4,14 +4,19 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
+from nbgrader.api import Gradebook
+
 from torchclinic.course.data.folder import Course
 from torchclinic.course.data.handed import Handed
+from torchclinic.course.data.results import Graded
 from torchclinic.course.grading.batch import Options, grade_all, workers
 from torchclinic.course.grading.task import Task
+from torchclinic.course.intake import ledger
 from torchclinic.course.lessons.source import LessonSource
 from torchclinic.course.records.assignments import register
 from torchclinic.course.records.database import open_gradebook
 from torchclinic.course.records.students import names_of
+from torchclinic.course.records.term import dropped
 from torchclinic.course.records.writer import Writer
 from torchclinic.course.workflows.read_marks import read_work
 
@@ -25,11 +30,15 @@ class Progress:
 
 
 def submitted_work(course: Course, lessons: list[str], students: str = "*") -> list[Work]:
+    work = [
+        (lesson, student) for lesson in lessons for student in course.students_with_work(lesson)
+    ]
+    if not work:
+        return []
+    with open_gradebook(course) as gradebook:
+        gone = dropped(gradebook)
     return [
-        (lesson, student)
-        for lesson in lessons
-        for student in course.students_with_work(lesson)
-        if student == students or fnmatchcase(student, students)
+        w for w in work if w[1] not in gone and (w[1] == students or fnmatchcase(w[1], students))
     ]
 
 
@@ -37,20 +46,11 @@ def grade_work(
     course: Course, work: list[Work], options: Options, force: bool, progress: Progress
 ) -> list[Work]:
     """Grade what has changed, and return that."""
-    sources = {lesson: LessonSource(course, lesson) for lesson, _ in work}
-    graded_now: list[Work] = []
+    sources = {lesson: LessonSource(course, lesson) for lesson in {lesson for lesson, _ in work}}
     with course.locked(progress.waiting), open_gradebook(course) as gradebook:
         for source in sources.values():
             register(course, gradebook, source.assignment)
         writer = Writer(course, gradebook)
-
-        def tasks() -> Iterator[tuple[tuple[Handed, list[str]], Task]]:
-            for lesson, student in due:
-                handed, found = read_work(course, lesson, student)
-                assignment, names = sources[lesson].assignment, names_of(gradebook, student)
-                task = Task(assignment, found.files, found.refused, options.nbval, names)
-                yield (handed, found.notes), task
-
         due = [
             (lesson, student)
             for lesson, student in work
@@ -59,14 +59,37 @@ def grade_work(
                 read_work(course, lesson, student)[0], sources[lesson].assignment
             )
         ]
-        if not due:
-            return []
-        progress.advanced(0, len(due))
-        with workers(options) as pool:
-            results = grade_all(tasks(), pool, lambda lesson: sources[lesson].solution_files)
-            for (handed, notes), graded in results:
-                assignment = sources[handed.lesson].assignment
-                writer.write(handed, assignment, replace(graded, notes=graded.notes + notes))
-                graded_now.append((handed.lesson, handed.student))
-                progress.advanced(len(graded_now), len(due))
-    return graded_now
+        for handed, graded in graded_work(course, gradebook, sources, due, options, progress):
+            writer.write(handed, sources[handed.lesson].assignment, graded)
+    return due
+
+
+def graded_work(
+    course: Course,
+    gradebook: Gradebook,
+    sources: dict[str, LessonSource],
+    work: list[Work],
+    options: Options,
+    progress: Progress,
+) -> Iterator[tuple[Handed, Graded]]:
+    """Results as they come. Nothing is written."""
+    filed = {lesson: ledger.read(course.root, lesson) for lesson in sources}
+
+    def tasks() -> Iterator[tuple[tuple[Handed, list[str]], Task]]:
+        for lesson, student in work:
+            handed, found = read_work(course, lesson, student)
+            group = [student, *ledger.mates(filed[lesson], student)]
+            names = tuple(name for member in group for name in names_of(gradebook, member))
+            task = Task(
+                sources[lesson].assignment, found.files, found.refused, options.nbval, names
+            )
+            yield (handed, found.notes), task
+
+    if not work:
+        return
+    progress.advanced(0, len(work))
+    with workers(options) as pool:
+        results = grade_all(tasks(), pool, lambda lesson: sources[lesson].solution_files)
+        for done, ((handed, notes), graded) in enumerate(results, 1):
+            yield handed, replace(graded, notes=graded.notes + notes)
+            progress.advanced(done, len(work))

@@ -18,17 +18,19 @@ from torchclinic.course.grading.notebook_file import read_notebook
 from torchclinic.course.intake import ledger
 from torchclinic.course.intake.directory import Directory
 from torchclinic.course.intake.filing import Cabinet
+from torchclinic.course.intake.groups import with_members
 from torchclinic.course.intake.handins import HandIn, Sorting, lay_out
 from torchclinic.course.intake.identities import Known, identify
 from torchclinic.course.intake.names import nfc, safe_file_name
+from torchclinic.course.intake.reconciling import reconciled
 from torchclinic.course.intake.report import ImportReport, Layout, Outcome, Placed, SetAside
 from torchclinic.course.intake.roster import Roster, read_roster
 from torchclinic.course.intake.submission import read_file
 from torchclinic.course.intake.timestamps import TIMESTAMP_FILE, format_timestamp
 from torchclinic.course.intake.unpacking import Budget, Item, NotUnpacked, Unpacker
-from torchclinic.course.lms import blackboard, canvas, detection, moodle
+from torchclinic.course.lms import blackboard, brightspace, canvas, detection, gradescope, moodle
 from torchclinic.course.lms.plain import Plain
-from torchclinic.course.records.students import enrol
+from torchclinic.course.records.students import enrol, enrolled
 from torchclinic.course.text import require_encoding
 from torchclinic.errors import InputError
 
@@ -47,12 +49,13 @@ def import_work(
     submitted = course.root / course.directory.submitted_directory
     if course.submitted(lesson, "student") != submitted / "student" / lesson:
         raise InputError("Importing needs nbgrader's usual CourseDirectory.directory_structure.")
+    listed = read_roster(roster, encoding) if roster else None
     with course.locked(waiting):
         report = import_archive(
             archive,
             submitted,
             lesson,
-            read_roster(roster, encoding) if roster else None,
+            listed and reconciled(listed, enrolled(course), ledger.read_all(course.root), lesson),
             course_root=course.root,
             released=course.release(lesson),
             timezone=timezone,
@@ -78,7 +81,7 @@ def import_archive(
 
     `course_root` holds `.clinic/`, and is the parent of `submitted` unless given. `released` is the
     folder of this lesson's notebooks as students got them (default: `notebooks/<lesson>`).
-    `timezone` is the Blackboard server's, such as `Europe/Berlin`.
+    `timezone` is that of the LMS's times, such as `Europe/Berlin`.
     An unusable archive raises `InputError` before anything is written to the course.
     """
     course_root = course_root or submitted.absolute().parent
@@ -92,6 +95,9 @@ def import_archive(
             items = _unpack(archive, unpacker)
             report = ImportReport(detection.detect(items))
             sorting = _sort(items, report.layout, lesson, originals, directory, zone)
+            sorting.handins = with_members(sorting.handins, directory, report.problems)
+            if report.layout == "moodle":
+                moodle.add_times(sorting, directory, zone)
             folders = [_folder_for(handin, unpacker, sorting) for handin in sorting.handins]
 
             cabinet = Cabinet(submitted, course_root / ".clinic", lesson)
@@ -166,12 +172,21 @@ def _sort(
 ) -> Sorting:
     if layout == "plain":
         stems = frozenset(path.stem for path in originals)
-        return Plain(lesson, stems, directory.knows).sort(items)
+        return Plain(
+            lesson, stems, lambda name: directory.knows(name) or bool(directory.members(name))
+        ).sort(items)
     named, rest = detection.by_pattern(items, layout)
     if layout == "canvas":
-        sorting = canvas.sort(named, lesson, partial(_is_work, originals=originals))
+        sorting = canvas.sort(named, lesson, partial(_is_work, originals=originals), directory)
     elif layout == "moodle":
         sorting = moodle.sort(named)
+    elif layout == "gradescope":
+        sorting = gradescope.sort(named)
+    elif layout == "brightspace":
+        sorting = brightspace.sort(named, zone)
+        index = [item for item in rest if Path(item.path).name == "index.html"]
+        sorting.superseded += [(item, "it is Brightspace's index") for item in index]
+        rest = [item for item in rest if item not in index]
     else:
         sorting = blackboard.sort(named, lesson, directory.knows, zone)
     sorting.unplaced += [(item, f"{layout.title()} does not name files so") for item in rest]
@@ -227,7 +242,9 @@ def _file(
         elif before and not filed.feedback_name:
             # A file that came by hand is still answered through the LMS.
             on_roster, order = before.on_roster or filed.on_roster, filed.order or before.order
-            entries[student.id] = replace(before, on_roster=on_roster, order=order)
+            entries[student.id] = replace(
+                before, on_roster=on_roster, order=order, group=filed.group
+            )
         else:
             entries[student.id] = filed
     # The ledger goes first, so that a kill leaves no folder whose sender is unknown.

@@ -3,6 +3,7 @@
 from torchclinic.course.data.folder import Course
 from torchclinic.course.data.handed import Handed
 from torchclinic.course.data.results import Status
+from torchclinic.course.intake import ledger
 from torchclinic.course.intake.submission import Submission, read_submission
 from torchclinic.course.lessons.drift import unreleased
 from torchclinic.course.lessons.source import LessonSource
@@ -24,9 +25,14 @@ def read_rows(course: Course, lessons: list[str], only: str | None = None) -> li
             source = LessonSource(course, lesson)
             students = [s for s in course.students_with_work(lesson) if only in (None, s)]
             handed_in = {student: read_work(course, lesson, student)[0] for student in students}
-            found = rows_of(gradebook, source.assignment, handed_in, Penalties(course), only)
+            found = rows_of(
+                gradebook, source.assignment, handed_in, Penalties(course, gradebook), only
+            )
             edits = unreleased(source) if handed_in else []
+            filed = ledger.read(course.root, lesson)
             for row in found:
+                if entry := filed.get(row.student_id):
+                    row.group, row.marked_late = entry.group, entry.late
                 row.outdated += edits if row.status is not Status.MISSING else []
             rows += found
     return rows

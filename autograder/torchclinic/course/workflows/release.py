@@ -20,9 +20,7 @@ def release(course: Course, lessons: list[str], record: bool = True) -> dict[str
     """Release the lessons, and say which changed. Nothing is touched unless all can go."""
     sources = [as_written(course, lesson) for lesson in lessons]
     for source in sources:
-        refuse_to_discard_edits(source)
-        refuse_leaks(source, source.released)
-        refuse_to_deal_again(course.release(source.name), source.dealt)
+        refuse_faults(source)
     with course.locked():
         if record:
             with open_gradebook(course) as gradebook:
@@ -33,6 +31,12 @@ def release(course: Course, lessons: list[str], record: bool = True) -> dict[str
         for path, data in start_page(course).items():
             replace_file(path, data)
         return {source.name: _write(source) for source in sources}
+
+
+def refuse_faults(source: LessonSource) -> None:
+    refuse_to_discard_edits(source)
+    refuse_leaks(source, source.released)
+    refuse_to_deal_again(source.course.release(source.name), source.dealt)
 
 
 def _write(source: LessonSource) -> bool:

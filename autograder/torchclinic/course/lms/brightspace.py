@@ -1,0 +1,64 @@
+"""Brightspace's download, `{person}-{assignment} - {name} - {date}/{file}`, and its gradebook."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+from datetime import UTC, datetime, tzinfo
+
+from torchclinic.course.intake.handins import HandIn, Sorting
+from torchclinic.course.intake.names import safe_file_name
+from torchclinic.course.intake.timestamps import taken_as_utc, written_time
+from torchclinic.course.intake.unpacking import Item
+from torchclinic.course.lms.gradebook import Column, Gradebook
+from torchclinic.course.sheets import Cells, number_in
+
+_NAME = re.compile(
+    r"(?P<folder>(?P<person>\d+)-\d+ - (?P<name>[^/]+?) - "
+    r"(?P<date>[^/-]*\d{4}[^/-]*\d ?(?:[AaPp]\.?[Mm]\.?)?))(?:/| - )(?P<file>.+)"
+)
+_HEADING = re.compile(r"((.+) Points Grade)\s*(?:<.*MaxPoints:([\d.,]+).*>)?")
+
+
+def match(path: str) -> re.Match[str] | None:
+    return _NAME.fullmatch(path)
+
+
+def sort(items: list[Item], zone: tzinfo | None) -> Sorting:
+    """A later upload may hold only some files, so it replaces those of its names, and notebooks."""
+    sorting = Sorting()
+    people: dict[str, list[tuple[datetime | None, re.Match[str], Item]]] = defaultdict(list)
+    for item in items:
+        if parts := match(item.path):
+            clock = re.sub(r"(\d{4}\D+\d{1,2})(\d\d)\b", r"\1:\2", parts["date"])
+            people[parts["person"]].append((written_time(clock), parts, item))
+    for person, uploads in people.items():
+        uploads.sort(key=lambda upload: upload[0] or datetime.min)
+        time, last, _ = uploads[-1]
+        handin = HandIn("brightspace", person, last["name"])
+        handin.feedback_name = f"{safe_file_name(last['folder'])}/feedback.html"
+        if time:
+            handin.time, handin.order = time.replace(tzinfo=zone or UTC), int(f"{time:%Y%m%d%H%M}")
+        else:
+            handin.notes.append(f"Its date, {last['date']}, cannot be read, so it is never late.")
+        for when, parts, item in uploads:
+            later = [(p["file"], i) for t, p, i in uploads if t and when and t > when]
+            is_work = item.is_a(".ipynb", ".zip")
+            if any(f == parts["file"] or (is_work and i.is_a(".ipynb", ".zip")) for f, i in later):
+                sorting.superseded.append((item, "a later upload replaces it"))
+            else:
+                handin.items.append(replace(item, path=parts["file"]))
+        sorting.handins.append(handin)
+    sorting.notes += [taken_as_utc("Brightspace")] * (zone is None)
+    return sorting
+
+
+def gradebook(header: Cells, rows: list[Cells]) -> Gradebook | None:
+    if "End-of-Line Indicator" not in header:
+        return None
+    found = {n: parts for n, heading in enumerate(header) if (parts := _HEADING.fullmatch(heading))}
+    columns = [
+        Column(n, header[n], parts[2], number_in(parts[3] or "")) for n, parts in found.items()
+    ]
+    headings = {n: parts[1] for n, parts in found.items()}
+    ids = [place for place, heading in enumerate(header) if heading in ("OrgDefinedId", "Username")]
+    return Gradebook("Brightspace", columns, ids, [header.index("End-of-Line Indicator")], headings)

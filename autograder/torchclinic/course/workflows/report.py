@@ -1,0 +1,47 @@
+"""Write the class report, with the signs of copying in each lesson."""
+
+from torchclinic.course.data.assignment import DEALT
+from torchclinic.course.data.folder import Course
+from torchclinic.course.data.template import Role, grade_id, role_of
+from torchclinic.course.lessons.source import LessonSource
+from torchclinic.course.records.answers import answer_in, graded_cells, is_a
+from torchclinic.course.records.copying import Likeness, Text, signs_of_copying
+from torchclinic.course.records.marks import Row
+from torchclinic.course.records.report import class_report
+
+
+def report_on(course: Course, rows: list[Row]) -> bytes:
+    lessons = dict.fromkeys(row.lesson for row in rows if row.status.is_scored)
+    signs = {name: _signs(course, name, [r for r in rows if r.lesson == name]) for name in lessons}
+    return class_report(rows, signs)
+
+
+def _signs(course: Course, lesson: str, rows: list[Row]) -> list[Likeness]:
+    source = LessonSource(course, lesson)
+    is_dealt = DEALT in source.files  # then students are given the same rare code
+    several = len(source.templates) > 1
+
+    def name(notebook: str, cell: str) -> str:
+        return f"{notebook}/{cell}" if several else cell
+
+    works = {}
+    for row in (row for row in rows if row.status.is_scored):
+        wrong = {(f["notebook"], f["exercise"]) for f in row.failures}
+        works[row.student_id] = {
+            name(t.name, key): Text(
+                answer_in(cell), cell["cell_type"] != "code", (t.name, key) in wrong
+            )
+            for t in source.templates
+            for key, cell in graded_cells(course, row, t.name).items()
+            if is_a(cell, "solution") and not (is_dealt and cell["cell_type"] == "code")
+        }
+    solution = {
+        name(notebook, grade_id(cell)): Text(cell.source, cell.cell_type != "code")
+        for notebook, cells in source.solutions.items()
+        for cell in cells.cells
+        if role_of(cell) is Role.ANSWER
+    }
+    cells = [cell for template in source.templates for cell in template.cells]
+    given = [Text(c.source, c.cell_type != "code") for c in cells if role_of(c) is not Role.TEST]
+    groups = {row.student_id: f" {row.group}" for row in rows if row.group}
+    return signs_of_copying(works, solution, given, groups)

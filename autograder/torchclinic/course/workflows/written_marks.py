@@ -1,0 +1,129 @@
+"""Mark written answers by question, in spreadsheets."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torchclinic.course.data.folder import Course
+from torchclinic.course.data.results import Status
+from torchclinic.course.lessons.rubrics import rubrics_of
+from torchclinic.course.lessons.source import LessonSource
+from torchclinic.course.records.answers import Cell, answer_in, graded_cells, is_a
+from torchclinic.course.records.by_hand import give
+from torchclinic.course.records.database import open_gradebook, submissions_of
+from torchclinic.course.records.marking_sheet import Answer, Line, Question, fingerprint, read_lines
+from torchclinic.course.records.marks import ItemMark, Row, items_of
+from torchclinic.course.sheets import number_in
+from torchclinic.course.workflows.read_marks import read_rows
+from torchclinic.errors import InputError
+
+Decision = tuple[float | None, str]  # a mark and a comment
+
+
+@dataclass
+class Taken:
+    answers: int = 0
+    refused: list[str] = field(default_factory=list)
+    waiting: int = 0  # answers that still need a mark
+
+
+def questions_of(course: Course, lesson: str) -> tuple[list[Question], list[Row]]:
+    """Also the work that has to be graded before its answers can be marked."""
+    source, rows = LessonSource(course, lesson), read_rows(course, [lesson])
+    rubrics = rubrics_of(source)
+    questions = {
+        item.key: Question(item, rubric.question, rubric.text, [])
+        for item in items_of(source.assignment)
+        if (rubric := rubrics.get((item.notebook, item.id))) and item.by_hand
+    }
+    if not questions:
+        raise InputError(f"{lesson} has nothing to mark by hand.")
+    notebooks = {question.item.notebook for question in questions.values()}
+    firsts: dict[tuple[str, ...], Answer] = {}
+    for row in (row for row in rows if row.status.is_scored and not row.is_stale):
+        cells = {name: graded_cells(course, row, name) for name in notebooks}
+        for mark in row.marks:
+            if mark.item.by_hand and (mark.needs_marking or mark.overridden):  # or else it is blank
+                answer = _answer(row, mark, cells[mark.item.notebook].get(mark.item.id, {}))
+                alike = row.group or f" {row.student_id}", mark.item.key, *answer.key[1:]
+                if (first := firsts.setdefault(alike, answer)) is answer:
+                    questions[mark.item.key].answers.append(answer)
+                else:
+                    first.mates.append(row.student_id)
+    ungraded = [row for row in rows if row.is_stale or row.status is Status.ERROR]
+    return list(questions.values()), ungraded
+
+
+def _answer(row: Row, mark: ItemMark, cell: Cell) -> Answer:
+    text = answer_in(cell) if is_a(cell, "solution") else "[See it in formgrader.]"
+    pictures = cell.get("attachments")
+    version = fingerprint(text, pictures, mark.item.max_score)
+    text += "\n[It has pictures; see them in formgrader.]" * bool(pictures)
+    given = None if mark.needs_marking else round((mark.score or 0.0) - mark.extra_credit, 6) + 0.0
+    return Answer(
+        row.lesson, row.student_id, mark.item, text, version, given, "".join(mark.comments), []
+    )
+
+
+def read_marks_in(course: Course, lesson: str, sheets: list[Path]) -> Taken:
+    """Every row that is not refused is taken, all in one transaction."""
+    lines = [line for sheet in sheets for line in read_lines(sheet) if line.is_edited]
+    taken, by_answer = Taken(), defaultdict(list)
+    with course.locked():
+        answers = {a.key[0]: a for q in questions_of(course, lesson)[0] for a in q.answers}
+        for line in lines:
+            answer = answers.get(line.key[0]) if line.key else None
+            if why := _fault(line, answer):
+                taken.refused.append(f"{line.where} ({line.student}): {why}.")
+            else:
+                by_answer[line.key[0]].append(line)
+        decided = {
+            who: decision
+            for who, given in by_answer.items()
+            if (decision := _agreed(answers[who], given, taken.refused))
+        }
+        with open_gradebook(course) as gradebook:
+            submissions = submissions_of(gradebook, lesson)
+            for who, decision in decided.items():
+                answer = answers[who]
+                for student in (answer.student, *answer.mates):
+                    give(submissions[student], (answer.item.notebook, answer.item.id), *decision)
+            gradebook.db.commit()
+    read_rows(course, [lesson])  # stores the penalties that follow
+    taken.answers = len(decided)
+    taken.waiting = sum(decided.get(who, [a.mark])[0] is None for who, a in answers.items())
+    return taken
+
+
+def _fault(line: Line, answer: Answer | None) -> str:
+    if not line.key:
+        return "its key is gone"
+    if answer is None:
+        return "it is another lesson's, or the student was dropped, or their work has changed"
+    shown = line.student.lstrip("'").partition(", ")[0].casefold()
+    # A spreadsheet may have made a number or a date of an id that starts with a digit.
+    is_mangled = shown[:1].isdigit() and not (shown.isdigit() and answer.student.isdigit())
+    if shown and not is_mangled and shown.lstrip("0") != answer.student.casefold().lstrip("0"):
+        return f"its key is {answer.student}'s; sort whole rows, and not single columns"
+    if line.key[1] != answer.key[1]:
+        return "the answer or its points have changed since the sheet was written"
+    mark = number_in(line.mark)
+    if line.mark and (mark is None or not 0 <= mark <= answer.item.max_score):
+        return f"the mark {line.mark!r} is not a number from 0 to {answer.item.max_score:g}"
+    return ""
+
+
+def _agreed(answer: Answer, lines: list[Line], refused: list[str]) -> Decision | None:
+    """Whoever changed the gradebook after a sheet was written counts as another marker."""
+    marks = {line.where: line.new_mark for line in lines if line.new_mark is not None}
+    if answer.mark is not None and any(line.key[2] != answer.key[2] for line in lines):
+        marks["the gradebook"] = answer.mark
+    if len(set(marks.values())) > 1:
+        given = "; ".join(f"{mark:g} in {where}" for where, mark in marks.items())
+        refused.append(f"{answer.student}, {answer.item.key}: markers disagree: {given}.")
+        return None
+    comments = [line.new_comment for line in lines if line.new_comment]
+    if any(line.key[3] != answer.key[3] for line in lines):
+        comments = [answer.comment, *(c for c in comments if c not in answer.comment)]
+    comment = "\n\n".join(filter(None, dict.fromkeys(comments))) or answer.comment
+    return next(iter(marks.values()), answer.mark), comment

@@ -1,0 +1,37 @@
+from helpers import exported
+from lms_helpers import filed, take_in
+
+METADATA = """\
+---
+submission_300001:
+  :submitters:
+  - {":name": Ann Lee, ":sid": 007, ":email": ann@example.org}
+  - :name: Bo Wu
+    :sid:
+    :email: bo@example.org
+  :created_at: 2030-10-05 14:34:00.123456000 -07:00
+  :score: 3.0
+"""
+EXPORT = {
+    "assignment_9_export/submission_300001/tiny.ipynb": "ours",
+    "assignment_9_export/submission_metadata.yml": METADATA,
+}
+
+
+def test_gradescopes_export_is_matched_through_its_metadata(course):
+    take_in(course, EXPORT)
+    assert filed(course) == {"007": b"ours", "bo@example.org": b"ours"}
+    assert exported(course)["007"]["timestamp"] == "2030-10-05 21:34:00.123456"
+    take_in(course, EXPORT, "id,email\n7,\nb,BO@example.org\n")
+    assert list(exported(course)) == ["7", "b"]
+
+
+def test_gradescope_work_that_the_metadata_lacks_is_nobodys(course):
+    stray = {"assignment_9_export/submission_300002/tiny.ipynb": "whose"}
+    assert "does not say whose" in take_in(course, EXPORT | stray, status=1)
+    take_in(course, EXPORT | {"assignment_9_export/submission_metadata.yml": "- ["}, status=2)
+
+
+def test_a_layout_that_we_do_not_know_says_so(course):
+    sakai = {f"Lab/{who}/Submission attachment(s)/tiny.ipynb": who for who in ("A(a)", "B(b)")}
+    assert "no LMS's layout that we know" in take_in(course, sakai)
