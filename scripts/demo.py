@@ -1,6 +1,7 @@
-"""An instructor's week in a scratch course: from an LMS download to the class report."""
+"""An instructor's week in a scratch course: from an LMS download to a file for its upload."""
 
 import copy
+import csv
 import shlex
 import shutil
 import subprocess
@@ -26,6 +27,11 @@ EXPLANATIONS = [
     "loaded is $k<n$, so some weights stay **random**:\n\n$$n - k = 2$$\n\nUse `removeprefix`.",
     "The GPU adds `module.` to the names. `strict=False` loads the weights approximately, which "
     "costs some accuracy. I would train for a few more epochs.",
+]
+MARKING = [
+    ["5", "Complete."],
+    ["3", "Why did `replace` spoil two keys?"],
+    ["1", "The wrapper adds the prefix, and nothing is loaded approximately."],
 ]
 
 
@@ -57,14 +63,27 @@ def sample_class() -> dict[str, dict[str, str]]:
 
 
 def write_download(folder: Path) -> None:
-    """A zip as Canvas names its files, and a roster."""
-    roster = ["Student ID;First name;Last name;Canvas ID"]
+    """A zip as Canvas names its files, and its gradebook, which serves as the roster too."""
+    rows = [
+        "Student,ID,SIS User ID,SIS Login ID,Section,Lesson 4 (5501)",
+        "    Points Possible,,,,,10.00",
+    ]
     with zipfile.ZipFile(folder / "submissions.zip", "w") as archive:
         for user, (student, files) in enumerate(sample_class().items(), start=101):
-            roster.append(f"{student.lower()};Sample;{student};{user}")
+            rows.append(f'"{student}, Sample",{user},,{student.lower()},Demo,')
             for upload, (name, text) in enumerate(files.items()):
                 archive.writestr(f"{student.lower()}sample_{user}_{user}{upload}_{name}", text)
-    (folder / "roster.csv").write_text("\n".join(roster) + "\n", encoding="utf-8-sig")
+    (folder / "canvas.csv").write_text("\n".join(rows) + "\n", encoding="utf-8-sig")
+
+
+def mark(folder: Path) -> None:
+    """Do a marker's part: fill in the sheet, and save it under another name."""
+    with (folder / "answers.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.reader(file))
+    for row in rows[4:]:
+        row[2:4] = MARKING[EXPLANATIONS.index(row[1])]
+    with (folder / "marked.csv").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(rows)
 
 
 def clinic(folder: Path, *arguments: str, expect: int = 0) -> None:
@@ -82,11 +101,16 @@ def main(folder: Path) -> None:
     clinic(Path.cwd(), "init", str(folder), "--from", str(ROOT))
     (folder / MARKER).touch()
     write_download(folder)
-    clinic(folder, "import", LESSON, "submissions.zip", "--roster", "roster.csv")
+    clinic(folder, "import", LESSON, "submissions.zip", "--roster", "canvas.csv")
     clinic(folder, "grade", expect=1)  # Twice and Truncated need a person
-    clinic(folder, "feedback")
-    clinic(folder, "export", LESSON, "-o", "marks.csv")
+    clinic(folder, "marks", LESSON, "-o", "answers.csv")
+    mark(folder)
+    clinic(folder, "marks", LESSON, "--read", "marked.csv")
     clinic(folder, "report", LESSON)
+    clinic(folder, "feedback")
+    clinic(folder, "feedback", LESSON, "--zip", "feedback.zip")
+    clinic(folder, "export", LESSON, "-o", "marks.csv")
+    clinic(folder, "export", LESSON, "--into", "canvas.csv", "-o", "upload.csv", expect=1)
 
 
 if __name__ == "__main__":

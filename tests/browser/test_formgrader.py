@@ -10,6 +10,8 @@ from playwright.sync_api import expect
 from helpers import (
     RIGHT,
     ROOT,
+    WRONG,
+    as_bytes,
     cell_of,
     clinic,
     configure,
@@ -18,6 +20,7 @@ from helpers import (
     student_notebook,
     submit,
 )
+from lms_helpers import feedback, take_in
 
 WRITTEN = """It *floors*, so $x<y$ can fail: $$\\lfloor 3/2 \\rfloor = 1$$
 
@@ -114,6 +117,7 @@ def test_a_written_answer_is_rendered_and_marked_with_no_network(course, page, p
     open_work(page, "writer")
     assert all(url.startswith(("http://127.0.0.1", "data:")) for url in asked)
     assert_rendered(page.locator(".nbgrader_cell", has=page.locator("#explain")))
+    expect(page.locator(".clinic-rubric")).to_contain_text("One point for saying so")
     enter(page, "#explain", "1.5")
     enter(page, "#explain-comment", "Now name **the cure**: $x/2$.")
     photograph(page, "formgrader-written", full_page=True)
@@ -128,7 +132,24 @@ def test_a_written_answer_is_rendered_and_marked_with_no_network(course, page, p
     page.goto((course / "feedback/writer/tiny/tiny.html").as_uri())
     assert_rendered(page.locator(".prose.answer"))
     expect(page.locator(".comment strong")).to_have_text("the cure")
+    assert "One point for" not in page.content()
     photograph(page, "feedback-written", full_page=True)
+
+
+def test_a_group_is_marked_once_and_its_feedback_opens_as_a_notebook(course, page, photograph):
+    work = as_bytes(student_notebook(course, halve=WRONG, explain="We agree."))
+    take_in(course, {"reds_1_9_tiny.ipynb": work}, "id,group\none,Reds\ntwo,Reds\n")
+    clinic("grade", cwd=course, status=1)
+    open_work(page, "one")
+    enter(page, "#explain", "2")
+    enter(page, "#explain-comment", "Well argued.")
+    with Gradebook(f"sqlite:///{course}/gradebook.db") as gradebook:
+        assert gradebook.find_grade("explain", "tiny", "tiny", "two").manual_score == 2
+        assert gradebook.find_comment("explain", "tiny", "tiny", "two").comment == "Well argued."
+    (course / "back.ipynb").write_bytes(feedback(course)["reds_1_9_feedback.ipynb"])
+    page.goto("/lab/tree/back.ipynb")
+    expect(page.locator(".jp-OutputArea")).to_contain_text("Well argued.")
+    photograph(page, "feedback-notebook")
 
 
 def test_work_that_has_lost_its_mark_says_why_on_its_page(course, page):

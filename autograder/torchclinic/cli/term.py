@@ -118,9 +118,7 @@ def _print(preview: "Preview") -> None:
     for student, (before, after) in changed.items():
         old, new = ("no mark" if mark is None else f"{mark:g}" for mark in (before, after))
         say(f"  {student}: {old} -> {new} ({(after or 0) - (before or 0):+g})")
-    say(
-        f"{len(changed)} of {count(len(preview.marks), 'mark')} would change, before late penalties."
-    )
+    say(f"{len(changed)} of {count(len(preview.marks), 'mark')} would change, penalties aside.")
     if len(set(preview.maxima)) > 1:
         say(
             "The lesson's points go from {:g} to {:g}; manual marks keep their share.".format(

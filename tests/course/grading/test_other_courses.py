@@ -1,5 +1,6 @@
 """Ordinary nbgrader courses, with none of our configuration."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -129,3 +130,27 @@ def test_a_cell_that_fails_here_keeps_its_definitions_but_a_stub_does_not(plain_
         cell_of(notebook, "credit").source = f"{first_line}\n{cell_of(notebook, 'credit').source}"
         nbformat.write(notebook, path)
     assert [result["score"] for result in scores(*paths.values(), cwd=plain_course)] == [2, 0]
+
+
+def test_a_setting_shows_the_assertion_that_failed_and_no_other(tmp_path):
+    (tmp_path / "source/hw").mkdir(parents=True)
+    answer = "def credit():\n    ### BEGIN SOLUTION\n    return 2\n    ### END SOLUTION"
+    test = (
+        "\nassert credit() > 0\n### BEGIN HIDDEN TESTS\nfor n in [2]:\n    assert (\n"
+        "        credit() == n\n    )\nassert credit() != 12345\n### END HIDDEN TESTS"
+    )
+    cells = [marked_cell(answer, "credit", solution=True), marked_cell(test, "test_credit", 2)]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), tmp_path / "source/hw/hw.ipynb")
+    clinic("release", cwd=tmp_path)
+    for student, value in {"one": "1", "raises": "1 / 0"}.items():
+        submit(tmp_path, student, returning(tmp_path, value), "hw")
+    clinic("grade", cwd=tmp_path)
+
+    def shown():
+        clinic("feedback", cwd=tmp_path)
+        pages = (path.read_text() for path in sorted(tmp_path.glob("feedback/*/hw/hw.html")))
+        return [re.findall("assert [^<]*", page) for page in pages]
+
+    assert shown() == [[], []]
+    configure(tmp_path, "c = get_config()", "c.TorchClinic.show_failed_assertions = True")
+    assert shown() == [["assert credit() == n"], ["assert credit() &gt; 0"]]

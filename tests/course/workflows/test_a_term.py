@@ -27,6 +27,7 @@ from torchclinic.course.data.results import Graded, Status
 from torchclinic.course.files import digest
 from torchclinic.course.grading import batch
 from torchclinic.course.records.export import export_csv
+from torchclinic.course.records.report import class_report
 from torchclinic.course.workflows.feedback import write_feedback
 from torchclinic.course.workflows.grade import Progress, grade_work, submitted_work
 from torchclinic.course.workflows.import_work import import_work
@@ -213,7 +214,7 @@ class Term(RuleBasedStateMachine):
         exported = {
             r["student_id"]: r for r in csv.DictReader(io.StringIO(export_csv(rows).decode()))
         }
-        report = " ".join(re.sub("<[^>]+>", " ", class_report(rows).decode()).split())
+        report = " ".join(re.sub("<[^>]+>", " ", class_report(rows, {}).decode()).split())
         to_look_at, all_marks = report.split("All marks")
         for name, student in self.students.items():
             line, raw, stale = exported[name], student.raw_score, self.is_stale(student)

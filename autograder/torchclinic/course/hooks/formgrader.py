@@ -95,9 +95,9 @@ def _with_rubrics(body: str, course: Course, resources: dict[str, Any]) -> str:
     with suppress(ClinicError):
         rubrics = rubrics_of(LessonSource(course, resources["assignment_id"]))
         for (notebook, cell), rubric in rubrics.items():
-            if notebook == resources["notebook_id"] and rubric.text:
-                box = f'<div><textarea id="{cell}-comment"'
-                body = body.replace(box, _RUBRIC.format(to_html(rubric.text)) + box, 1)
+            box = re.search(f'<textarea [^>]*id="{re.escape(cell)}-comment"', body)
+            if box and notebook == resources["notebook_id"] and rubric.text:
+                body = body.replace(box[0], _RUBRIC.format(to_html(rubric.text)) + box[0], 1)
     return body
 
 

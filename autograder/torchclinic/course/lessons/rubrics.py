@@ -25,9 +25,11 @@ def rubrics_of(source: LessonSource) -> dict[tuple[str, str], Rubric]:
             role = role_of(cell)
             if role is Role.TASK:
                 scheme = "\n".join(_SCHEME.findall(cell.source))
-                rubrics[name, grade_id(cell)] = Rubric(_bare(_SCHEME.sub("", cell.source)), scheme)
+                rubrics[name, grade_id(cell)] = Rubric(
+                    model_answer(_SCHEME.sub("", cell.source)), scheme
+                )
             elif role is Role.ANSWER and points_of(cell) is not None:
-                text = _bare(cell.source)
+                text = model_answer(cell.source)
                 text = f"~~~\n{text}\n~~~" if cell.cell_type == "code" else text
                 rubrics[name, grade_id(cell)] = Rubric(question, text)
             elif cell.cell_type == "markdown":
@@ -35,6 +37,7 @@ def rubrics_of(source: LessonSource) -> dict[tuple[str, str], Rubric]:
     return rubrics
 
 
-def _bare(source: str) -> str:
+def model_answer(source: str) -> str:
+    """A source cell without its starter and its markers."""
     source = re.sub(r"(?s)[^\n]*BEGIN STARTER.*?END STARTER[^\n]*", "", source)
     return "\n".join(line for line in source.splitlines() if not MARKER.search(line)).strip()

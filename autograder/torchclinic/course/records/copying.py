@@ -6,15 +6,16 @@ One index of all the runs finds the pairs, so time grows with the class and not 
 import keyword
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 
 PROSE_RUN, COMMENT_RUN, CODE_RUN = 4, 3, 8  # in words or tokens
+LONGEST = 20_000  # characters of an answer that are compared
 FEW = 3  # a run that more hold than this, or than 1 in 200, is just how people write it
 MOST_SHOWN = 50
 # How many rare runs make a sign that is enough alone. Lesser signs add up.
-_ENOUGH = {"words": 12, "comments": 7, "wrong code": 30, "code": 70}
+_ENOUGH = {"words": 18, "comments": 7, "wrong code": 30, "code": 70}
 _LEAST = 0.25  # of that, to count at all
 _COMMENT = re.compile(r'(?s)"""(.*?)"""|(?:#|//)([^\n]*)')
 _TOKEN = re.compile(r"\.\w+|\w+|[^\w\s]")
@@ -43,6 +44,7 @@ def signs_of_copying(
 ) -> list[Likeness]:
     """`given` is what all were handed. Members of one of `groups` are meant to have the same."""
     handed = {run[2] for text in given for run in _runs("", text)}
+    handed |= {run for text in given for run in _each(_words(text.source), COMMENT_RUN)}
     alone = {groups.get(student) or student: student for student in reversed(list(works))}
     holders: dict[Run, list[str]] = defaultdict(list)
     for student in sorted(alone.values()):
@@ -63,7 +65,8 @@ def signs_of_copying(
     for pair, counts in shared.items():
         weights = {sign: runs / _ENOUGH[sign[1]] for sign, runs in counts.items()}
         signs = sorted(sign for sign, weight in weights.items() if weight >= _LEAST)
-        if (weight := sum(weights[sign] for sign in signs)) >= 1:
+        # Good answers come near the solution by themselves, so it takes twice as much.
+        if (weight := sum(weights[sign] for sign in signs) / (1 if pair[1] else 2)) >= 1:
             kinds = {name: " and ".join(k for n, k in signs if n == name) for name, _ in signs}
             sides = [
                 (n, k, texts[pair[0]][n].source, texts[pair[1]][n].source) for n, k in kinds.items()
@@ -77,17 +80,22 @@ def _all_runs(work: Work) -> set[Run]:
 
 
 def _runs(exercise: str, text: Text) -> set[Run]:
-    def runs(kind: str, parts: list[str], length: int) -> set[Run]:
-        return {
-            (exercise, kind, run) for run in zip(*(parts[n:] for n in range(length)), strict=False)
-        }
-
+    source = text.source[:LONGEST]
     if text.is_prose:
-        return runs("words", _words(text.source), PROSE_RUN)
-    comments = ("".join(found) for found in _COMMENT.findall(text.source))
-    found = set[Run]().union(*(runs("comments", _words(each), COMMENT_RUN) for each in comments))
-    code = re.sub(r"\bself\.\w+", "own", _COMMENT.sub("", text.source))
-    return found | runs("code", list(map(_unnamed, _TOKEN.findall(code))), CODE_RUN)
+        # Rewording changes small words, endings and order, and one long word in a few.
+        stems = [word[:5] for word in _words(source) if len(word) > 3]
+        threes = (
+            three for run in _each(stems, PROSE_RUN) for three in combinations(sorted(run), 3)
+        )
+        return {(exercise, "words", three) for three in threes}
+    comments = (_words("".join(found)) for found in _COMMENT.findall(source))
+    runs = {(exercise, "comments", run) for words in comments for run in _each(words, COMMENT_RUN)}
+    code = _TOKEN.findall(re.sub(r"\bself\.\w+", "own", _COMMENT.sub("", source)))
+    return runs | {(exercise, "code", run) for run in _each(list(map(_unnamed, code)), CODE_RUN)}
+
+
+def _each(parts: list[str], length: int) -> Iterator[tuple[str, ...]]:
+    return zip(*(parts[n:] for n in range(length)), strict=False)
 
 
 def _words(text: str) -> list[str]:

@@ -109,7 +109,10 @@ def as_workbook(questions: list[Question]) -> bytes:
     options = {"in_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
     with Workbook(buffer := io.BytesIO(), options) as book:
         wrapped = {"text_wrap": True, "valign": "top"}
-        text, mark = book.add_format(wrapped | {"num_format": "@"}), book.add_format(wrapped)
+        text, mark = (
+            book.add_format(wrapped | {"num_format": "@"}),
+            book.add_format(wrapped | {"align": "center"}),
+        )
         heading = book.add_format(wrapped | {"bold": True, "bg_color": "#E8ECF1"})
         for number, question in enumerate(questions, 1):
             tab = book.add_worksheet(re.sub(r"[^\w -]", " ", f"{number} {question.item.key}")[:31])

@@ -3,6 +3,7 @@
 from torchclinic.course.data.assignment import DEALT
 from torchclinic.course.data.folder import Course
 from torchclinic.course.data.template import Role, grade_id, role_of
+from torchclinic.course.lessons.rubrics import model_answer
 from torchclinic.course.lessons.source import LessonSource
 from torchclinic.course.records.answers import answer_in, graded_cells, is_a
 from torchclinic.course.records.copying import Likeness, Text, signs_of_copying
@@ -36,7 +37,7 @@ def _signs(course: Course, lesson: str, rows: list[Row]) -> list[Likeness]:
             if is_a(cell, "solution") and not (is_dealt and cell["cell_type"] == "code")
         }
     solution = {
-        name(notebook, grade_id(cell)): Text(cell.source, cell.cell_type != "code")
+        name(notebook, grade_id(cell)): Text(model_answer(cell.source), cell.cell_type != "code")
         for notebook, cells in source.solutions.items()
         for cell in cells.cells
         if role_of(cell) is Role.ANSWER
