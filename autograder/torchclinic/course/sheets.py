@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from torchclinic.course.text import decode
 from torchclinic.errors import InputError
@@ -79,7 +80,9 @@ def read_tables(path: Path, heading: str) -> list[list[Cells]]:
 
 def number_in(cell: str) -> float | None:
     """With a decimal point or comma, and nothing else."""
-    found = re.fullmatch(r"-?(\d+[.,]?\d*|[.,]\d+)", cell.strip())
+    found = re.fullmatch(
+        r"(?i)-?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d\d?)?", normalize("NFKC", cell).strip()
+    )
     return float(found[0].replace(",", ".")) if found else None
 
 

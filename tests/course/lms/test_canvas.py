@@ -66,6 +66,14 @@ def test_the_upload_is_written_as_the_export_was(graded):
         assert cells(data, encoding, ";") == [[c.replace(".", ",") for c in r] for r in UPLOAD]
 
 
+def test_headings_get_back_their_case_and_their_order(graded):
+    theirs = "SECTION,Tiny (1),id,student\nA,,102,Bo\n"
+    assert cells(upload(graded, theirs, status=1)[1]) == [
+        ["Student", "ID", "Section", "Tiny (1)"],
+        ["Bo", "102", "A", "5.00"],
+    ]
+
+
 def test_a_column_is_never_guessed(graded):
     theirs = GRADEBOOK.replace("A tiny lesson", "Homework")
     assert "Homework (55)" in upload(graded, theirs, status=2)[0]

@@ -48,6 +48,8 @@ def test_from_download_to_upload(course):
     assert [row[-1] for row in cells(upload(course, GRADEBOOK)[1])[1:]] == ["6.10", "5.00"]
     assert "Bo Wu_8_assignsubmission_file_/feedback.html" in feedback(course)
 
+    assert cells(upload(course, WORKSHEET + "Total,,,,50\n")[1]) == expected
+    assert "not a gradebook" in upload(course, WORKSHEET.replace("90.00", "9", 1), status=2)[0]
     others = WORKSHEET.replace("Participant 7", "Participant 1").replace("nt 9", "nt 7")
     assert [row[1] for row in cells(upload(course, others)[1])[1:]] == ["Ann Lee", "Bo Wu"]
 

@@ -52,7 +52,7 @@ def test_export_keeps_text_as_text_and_leaves_ungraded_work_empty(graded):
     rows = exported(graded)
     assert list(rows["007"]) == [
         *["assignment", "duedate", "timestamp", "student_id", "last_name", "first_name", "email"],
-        *["raw_score", "late_submission_penalty", "score", "max_score", "status", "notes"],
+        *["raw_score", "late_submission_penalty", "score", "max_score", "status", "notes", "late"],
     ]
     assert {student: (row["status"], row["score"]) for student, row in rows.items()} == {
         "007": ("missing", ""),

@@ -203,8 +203,8 @@ def _entry(header: list[str], row: list[str], where: str, notes: list[str]) -> E
     ids, usernames = ([text.lstrip("#") for text in given[key]] for key in ("id", "username"))
     aliases = [a for a in [*(_whole(i, where) for i in ids), *usernames, *given["email"]] if a]
     identifier = aliases[0] if aliases else one["lms"]
-    if identifier is None and one["participant"]:  # a worksheet may show no more than a name
-        identifier = safe_id(one["name"] or one["participant"])
+    if identifier is None and (participant := IDENTIFIER.fullmatch(one["participant"] or "")):
+        identifier = safe_id(one["name"] or participant[0])  # a worksheet may show no more
     is_remark = len(header) > 2 and len(row) == 1 and " " in row[0]
     if identifier is None or not words(identifier) or is_remark or row[0].startswith("# "):
         if any(one.values()):

@@ -23,8 +23,8 @@ class Worksheet:
 
 def worksheet_in(header: Cells, rows: list[Cells]) -> Worksheet | None:
     """After the grade come its maximum, then whether it can be changed, and two times."""
-    identifiers = [IDENTIFIER.fullmatch(row[0].strip()) for row in rows]
-    if not all(identifiers) or len({found[1] for found in identifiers if found}) != 1:
+    rows = [row for row in rows if IDENTIFIER.fullmatch(row[0].strip())]
+    if not rows or IDENTIFIER.fullmatch(header[0].strip()):
         return None
     columns = [{"".join(row[n : n + 1]).strip() for row in rows} for n in range(len(header))]
     for grade in range(len(header) - 5, 0, -1):

@@ -24,7 +24,7 @@ _SENDER = re.compile(r"\A[^:\n]+: *(?P<name>.*?) *\((?P<username>[^()\n]+)\) *$"
 _CLOCK = re.compile(r"(?m)^Date Submitted:.* (\d+):(\d\d):\d\d.* ([A-Z]{3,4}) *$")
 # Original has the student's words under Comments; Ultra has them as HTML, under Submission Field.
 _COMMENT = re.compile(r"(?ms)^(Submission Field|Comments):\n(.*?)(?=^Comments:|^Files:|\Z)")
-_HEADING = re.compile(r"(.+?) *\[Total Pts: ([\d.,]+)(?: Score)?\] *\|\d+")
+_HEADING = re.compile(r"(?i)(.+?) *\[Total Pts: ([\d.,]+)(?: Score)?\] *\|\d+")
 
 
 def match(path: str) -> re.Match[str] | None:

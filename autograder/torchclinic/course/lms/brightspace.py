@@ -16,7 +16,7 @@ _NAME = re.compile(
     r"(?P<folder>(?P<person>\d+)-\d+ - (?P<name>[^/]+?) - "
     r"(?P<date>[^/-]*\d{4}[^/-]*\d ?(?:[AaPp]\.?[Mm]\.?)?))(?:/| - )(?P<file>.+)"
 )
-_HEADING = re.compile(r"((.+) Points Grade)\s*(?:<.*MaxPoints:([\d.,]+).*>)?")
+_HEADING = re.compile(r"(?i)(.+) Points Grade\s*(?:<.*MaxPoints:([\d.,]+).*>)?")
 
 
 def match(path: str) -> re.Match[str] | None:
@@ -57,8 +57,8 @@ def gradebook(header: Cells, rows: list[Cells]) -> Gradebook | None:
         return None
     found = {n: parts for n, heading in enumerate(header) if (parts := _HEADING.fullmatch(heading))}
     columns = [
-        Column(n, header[n], parts[2], number_in(parts[3] or "")) for n, parts in found.items()
+        Column(n, header[n], parts[1], number_in(parts[2] or "")) for n, parts in found.items()
     ]
-    headings = {n: parts[1] for n, parts in found.items()}
+    headings = {n: f"{parts[1]} Points Grade" for n, parts in found.items()}
     ids = [place for place, heading in enumerate(header) if heading in ("OrgDefinedId", "Username")]
     return Gradebook("Brightspace", columns, ids, [header.index("End-of-Line Indicator")], headings)

@@ -56,17 +56,18 @@ def sort(
 
 def gradebook(header: Cells, rows: list[Cells]) -> Gradebook | None:
     """The upload takes only some of the student columns, and those in a fixed order."""
-    if header[0] not in ("Student", "LastName") or not {"ID", "Section"} <= set(header):
+    name = next((n for n, heading in enumerate(header) if heading in ("Student", "LastName")), None)
+    if name is None or not {"ID", "Section"} <= set(header):
         return None
     logins = ["SIS User ID", "SIS Login ID"] if "SIS Login ID" in header else []
-    before = [0, *(header.index(h) for h in ("ID", *logins, "Section") if h in header)]
-    points = [row for row in rows[:2] if row[0].strip() and not row[header.index("ID")].strip()]
+    before = [name, *(header.index(h) for h in ("ID", *logins, "Section") if h in header)]
+    points = [row for row in rows[:2] if row[name].strip() and not row[header.index("ID")].strip()]
     columns = [
         Column(n, heading, parts[1], number_in(points[0][n]) if points else None)
         for n, heading in enumerate(header)
         if (parts := re.fullmatch(r"(.+) \(\d+\)", heading))
     ]
-    return Gradebook("Canvas", columns, before, headings={0: "Student"}, preamble=points)
+    return Gradebook("Canvas", columns, before, headings={name: "Student"}, preamble=points)
 
 
 def _as_group(

@@ -21,6 +21,13 @@ from torchclinic.errors import InputError
 from torchclinic.words import count, listed
 
 _HEADER = r"\bsection\b.*\(\d+\)|username|end-of-line|identifier|e-?mail"
+_SPELLINGS = {
+    heading.casefold(): heading
+    for heading in [
+        *["Student", "LastName", "ID", "SIS User ID", "SIS Login ID", "Section"],
+        *["Username", "OrgDefinedId", "End-of-Line Indicator"],
+    ]
+}
 _EXCUSED = {"ex", "excused", "exempt", "exempted", "n/a"}
 _MOST_TITLE_ROWS = 50
 _NO_WORK, _EXCUSAL, _LOCKED = "as they handed in nothing", "as excused there", "as locked there"
@@ -96,7 +103,7 @@ def _recognise(table: list[Cells], path: Path) -> tuple[Cells, dict[int, Cells],
     """The header, the rows under it by their numbers, and what an LMS makes of them."""
     rows = {number: row for number, row in enumerate(table, 1) if any(map(str.strip, row))}
     for start in list(rows)[:_MOST_TITLE_ROWS]:
-        header = [heading.strip() for heading in rows[start]]
+        header = [_SPELLINGS.get(cell.strip().casefold(), cell.strip()) for cell in rows[start]]
         body = {n: row + [""] * (len(header) - len(row)) for n, row in rows.items() if n > start}
         for lms in (canvas, blackboard, brightspace, moodle):
             if book := lms.gradebook(header, list(body.values())):
