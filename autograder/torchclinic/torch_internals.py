@@ -76,8 +76,9 @@ CUDA_ONLY_NAMES = {
 # The modules whose frames torch puts round a dispatch mode. Nothing breaks if they move.
 DISPATCH_WRAPPERS = ("torch._compile", "torch._dynamo.eval_frame", "torch._ops")
 COMPILER = "torch._dynamo"
-# What `torch.compile` imports late. Only speed is lost if they move.
+# What `torch.compile` imports late, and a table that it fills once. Only speed is lost if they move.
 COMPILER_BACKENDS = "torch._dynamo.backends"
+COMPILER_RULES = "torch._dynamo.trace_rules:get_torch_obj_rule_map"
 COMPILER_MODULES = (
     "torch._inductor.compiler_bisector",
     "torch._inductor.codecache",
@@ -201,7 +202,6 @@ def arguments_of(op: Any) -> list[tuple[str, bool]]:
     return [(a.name, bool(a.alias_info and a.alias_info.is_write)) for a in op._schema.arguments]
 
 
-@functools.cache
 def composite_of(op: Any) -> Any:
     """The C++ function that builds an operator out of others, if that is all the operator is."""
     has_kernel, key = _get("has_kernel"), _get("composite_key")

@@ -187,8 +187,8 @@ def _classes(module: ModuleType) -> list[type]:
 
 def _restore_functions() -> None:
     for owner, name, function, code, decides in _functions:
-        current = vars(owner).get(name)
-        if current is function and _code_of(function) is code:
+        current = owner.__dict__.get(name)
+        if current is function and (code is None or function.__code__ is code):
             continue
         # torch and the simulator replace some of torch's functions for good reasons, so only the
         # likes of `torch.manual_seed = 0` are undone there.

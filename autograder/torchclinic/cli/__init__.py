@@ -55,6 +55,7 @@ for _panel, _commands in _PANELS.items():
 
 def main() -> None:
     importlib.import_module("torchclinic.course.hooks.no_iri_grammar")
+    importlib.import_module("torchclinic.course.hooks.no_server_extensions")
     try:
         app(prog_name="clinic")
     except ClinicError as error:

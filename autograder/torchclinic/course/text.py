@@ -2,13 +2,13 @@
 
 import json
 
-from bs4.dammit import UnicodeDammit
-
 from torchclinic.errors import InputError
 
 
 def decode(data: bytes, code_page: str | None = None) -> tuple[str, str]:
     """The text and the encoding that was taken: Unicode where that fits, or else the code page."""
+    from bs4.dammit import UnicodeDammit
+
     found = UnicodeDammit(data, user_encodings=[json.detect_encoding(data), code_page or "cp1252"])
     return found.unicode_markup or "", found.original_encoding or "utf-8"
 

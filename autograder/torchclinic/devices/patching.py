@@ -45,15 +45,19 @@ def _forwarder(name: str) -> types.CodeType:
 
 @contextlib.contextmanager
 def applied(patches: Iterable[Patch]) -> Iterator[None]:
-    with contextlib.ExitStack() as undo:
+    undo: list[Patch] = []
+    try:
         for owner, name, value in patches:
             original = owner.__code__ if name == "__code__" else vars(owner).get(name, _ABSENT)
             setattr(owner, name, value)
-            if original is _ABSENT:
-                undo.callback(delattr, owner, name)
-            else:
-                undo.callback(setattr, owner, name, original)
+            undo.append((owner, name, original))
         yield
+    finally:
+        for owner, name, original in reversed(undo):
+            if original is _ABSENT:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, original)
 
 
 def in_new_threads(modes: Callable[[], contextlib.AbstractContextManager[Any]]) -> list[Patch]:

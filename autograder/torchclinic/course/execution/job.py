@@ -13,6 +13,7 @@ Output = dict[str, Any]
 class Code:
     source: str
     seconds: float
+    after_failure: bool = False  # it does nothing after a cell that ran, so a runner may skip it
 
 
 @dataclass(frozen=True)

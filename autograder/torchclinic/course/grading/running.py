@@ -136,7 +136,9 @@ def _cell_steps(rebuilt: Rebuilt, place: int, execution: Execution, limits: Limi
         source = without_python_magic(source)
     steps = [Step(Code(source, seconds), place)] if source else []
     if len(statements_of(source)) > 1:
-        steps.append(Step(Code(guard_call("go_on", module="going_on"), seconds)))
+        steps.append(
+            Step(Code(guard_call("go_on", module="going_on"), seconds, after_failure=True))
+        )
     return steps
 
 

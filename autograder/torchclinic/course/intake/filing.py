@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from torchclinic.course.files import digest, replace_file
+from torchclinic.course.files import digest
 from torchclinic.course.intake.folders import open_plain, walk
 from torchclinic.course.intake.names import nfc, safe_file_name
 from torchclinic.course.intake.timestamps import TIMESTAMP_FILE
@@ -51,7 +51,9 @@ class Cabinet:
 
     def note_filed(self, student_id: str, files: dict[str, Item]) -> None:
         """So that the files are known again, even if they are then replaced by hand."""
-        replace_file(self._receipt(student_id, _work(files)), b"")
+        receipt = self._receipt(student_id, _work(files))
+        receipt.parent.mkdir(parents=True, exist_ok=True)
+        receipt.touch()
 
     def _receipt(self, student_id: str, work: str) -> Path:
         return self.private / "filed" / self.lesson / f"{student_id}-{work[:16]}"

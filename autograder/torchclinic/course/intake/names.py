@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 from pathvalidate import sanitize_filename
 from pathvalidate.handler import ReservedNameHandler
@@ -26,6 +27,7 @@ def safe_id(text: str) -> str:
     return safe_file_name("_".join(spaced.split()).lstrip(".@-").rstrip(".") or "student", 100)
 
 
+@lru_cache(maxsize=4096)  # most students' files have the same name
 def safe_file_name(name: str, most_bytes: int = 240) -> str:
     """One part of a path, as every system can store it."""
     return sanitize_filename(

@@ -28,7 +28,7 @@ def reconciled(
                 index[kind, folded(value or "")].add(student.id)
 
     ids = {student.id for student in enrolled}
-    fits = {e: _earlier_ids(e, index) for e in roster.entries if e.student.id not in ids}
+    fits = {e: _earlier_ids(e, index) for e in roster.entries if index and e.student.id not in ids}
     claims = Counter(old for found in fits.values() for old in found)
     entries, notes = [], list(roster.notes)
     for each in roster.entries:

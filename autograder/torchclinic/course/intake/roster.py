@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from operator import eq
 from pathlib import Path
 
 from torchclinic.course.data.limits import MB
@@ -99,7 +100,7 @@ def entries_in(
     """The rows that are students, by their lines."""
     headings = list(map(_heading, header))
     rows = {n: list(map(_value, row)) for n, row in rows.items()}
-    rows = {n: r for n, r in rows.items() if list(map(_heading, r[: len(header)])) != headings}
+    rows = {n: r for n, r in rows.items() if not all(map(eq, headings, map(_heading, r)))}
     if worksheet := worksheet_in(header, list(rows.values())):
         headings = [worksheet.named.get(n, heading) for n, heading in enumerate(headings)]
     if not {*_IDENTIFYING, "identifier", "canvasid"} & set(headings):
@@ -210,14 +211,14 @@ def _entry(header: list[str], row: list[str], where: str, notes: list[str]) -> E
         if any(one.values()):
             notes.append(f"{where} has no id, and was left out: {', '.join(filter(None, row))}")
         return None
-    if safe_id(identifier) != identifier:
-        notes.append(f"{where}: {identifier} cannot name a folder, so it is {safe_id(identifier)}.")
+    if (folder := safe_id(identifier)) != identifier:
+        notes.append(f"{where}: {identifier} cannot name a folder, so it is {folder}.")
     first, last = one["first"], one["last"]
     if one["name"] and not (first and last):
         # Beside a column of first names, Name holds the last.
         first, last = (first, one["name"]) if first else split_name(one["name"])
     lms = one["lms"] and _whole(one["lms"], where)
-    student = Student(safe_id(identifier), first, last, one["email"], lms)
+    student = Student(folder, first, last, one["email"], lms)
     worksheet = (one[key] or "" for key in ("group", "participant", "submitted"))
     return Entry(student, tuple(aliases), usernames[0] if usernames else None, *worksheet)
 

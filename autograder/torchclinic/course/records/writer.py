@@ -109,6 +109,8 @@ class Writer:
         """Manual marks, extra credit and comments are never touched."""
         name = notebook.name
         cells = {cell.id: cell for cell in cells_of(notebook.notebook)}
+        for kind in (api.GradeCell, api.TaskCell):  # or else each one's points take a query
+            self._db.query(kind).filter_by(notebook_id=notebook.notebook_id).all()
         scores = {mark.cell: mark.score for mark in graded.marks if mark.notebook == name}
         not_handed_in = graded.status.is_scored and f"{name}.ipynb" not in graded.files
         marked_on = dict(record.marked_on or {})

@@ -14,11 +14,20 @@ from .labels import CPU, first_of, known_place, label, tensors_in
 _CROSS_DEVICE = {"copy_", "fill_", "fill", "_foreach_copy_", "resize_as_", "is_same_size"}
 
 
-@functools.cache
-def _signature(op: Any) -> tuple[str, list[str], set[str]]:
-    arguments = torch_internals.arguments_of(op)
-    written = {name for name, is_written in arguments if is_written}
-    return op.overloadpacket.__name__, [name for name, _ in arguments], written
+class _Operator:
+    """What never changes about one, since asking torch costs more than running it."""
+
+    def __init__(self, op: Any) -> None:
+        arguments = torch_internals.arguments_of(op)
+        self.op, self.name = op, op.overloadpacket.__name__
+        self.arguments = [name for name, _ in arguments]
+        self.written = {name for name, is_written in arguments if is_written}
+        self.composite = torch_internals.composite_of(op)
+        self.shares_storage = self.name == "set_" or (op.is_view and self.name != "lift_fresh")
+        self.is_random = torch.Tag.nondeterministic_seeded in op.tags
+
+
+_operator = functools.cache(_Operator)
 
 
 class Kernels(torch_internals.DispatchMode):
@@ -28,24 +37,23 @@ class Kernels(torch_internals.DispatchMode):
             if not labels.machine.count:
                 return op(*args, **kwargs)
             # Autograd takes these apart before we see them, except in inference mode.
-            if composite := torch_internals.composite_of(op):
+            if (operator := _operator(op)).composite:
                 with torch_internals.dispatch_mode(self):
-                    return composite(*args, **kwargs)
-            name, argument_names, _ = _signature(op)
-            if name == "set_" or (op.is_view and name != "lift_fresh"):
+                    return operator.composite(*args, **kwargs)
+            if operator.shares_storage:
                 return op(*args, **kwargs)
-            given = dict(zip(argument_names, args, strict=False), **kwargs)
-            if name.startswith("_foreach"):
-                return _run_rows(op, args, kwargs, given)
-            return _run(op, args, kwargs, given)
+            given = dict(zip(operator.arguments, args, strict=False), **kwargs)
+            if operator.name.startswith("_foreach"):
+                return _run_rows(operator, args, kwargs, given)
+            return _run(operator, args, kwargs, given)
 
 
-def _run(op: Any, args: Any, kwargs: Any, given: dict[str, Any]) -> Any:
-    known, index = ([], CPU) if _signature(op)[0] == "lift_fresh" else _checked(op, given)
-    ambient = labels.thread.ambient
+def _run(operator: _Operator, args: Any, kwargs: Any, given: dict[str, Any]) -> Any:
+    known, index = ([], CPU) if operator.name == "lift_fresh" else _checked(operator, given)
+    op, ambient = operator.op, labels.thread.ambient
     if not known and ambient is not None:
         index = ambient
-    if index != CPU and torch.Tag.nondeterministic_seeded in op.tags and not given.get("generator"):
+    if index != CPU and operator.is_random and not given.get("generator"):
         with generators.drawing_on(index):
             result = op(*args, **kwargs)
     else:
@@ -59,7 +67,7 @@ def _run(op: Any, args: Any, kwargs: Any, given: dict[str, Any]) -> Any:
     return result
 
 
-def _run_rows(op: Any, args: Any, kwargs: Any, given: dict[str, Any]) -> Any:
+def _run_rows(operator: _Operator, args: Any, kwargs: Any, given: dict[str, Any]) -> Any:
     """A foreach operator is many operators, and each may have a device of its own."""
     homes = []
     for row in range(len(args[0])):
@@ -67,16 +75,15 @@ def _run_rows(op: Any, args: Any, kwargs: Any, given: dict[str, Any]) -> Any:
             arg: value[row : row + 1] if isinstance(value, list | tuple) else value
             for arg, value in given.items()
         }
-        homes.append(_checked(op, cells)[1])
-    result = op(*args, **kwargs)
+        homes.append(_checked(operator, cells)[1])
+    result = operator.op(*args, **kwargs)
     for tensor, index in zip(tensors_in(result), homes, strict=False):
         label(tensor, index)
     return result
 
 
-def _checked(op: Any, given: dict[str, Any]) -> tuple[rules.Named, int]:
+def _checked(operator: _Operator, given: dict[str, Any]) -> tuple[rules.Named, int]:
     """The inputs that decide the result's device, and that device, if CUDA accepts the mixture."""
-    name, _, written = _signature(op)
     known, places = [], []
     for argument, value in given.items():
         for tensor in tensors_in(value):
@@ -88,8 +95,8 @@ def _checked(op: Any, given: dict[str, Any]) -> tuple[rules.Named, int]:
             if (place := known_place(tensor)) is not None:
                 known.append((argument, tensor))
                 places.append(place)
-    if name in _CROSS_DEVICE:  # the destination decides
+    if operator.name in _CROSS_DEVICE:  # the destination decides
         return known[:1], first_of(places[:1])
     if labels.thread.strict and len(set(places)) > 1:
-        rules.check_mixture(op, known, written)
+        rules.check_mixture(operator.op, known, operator.written)
     return known, first_of(places)

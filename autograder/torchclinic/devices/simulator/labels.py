@@ -4,10 +4,9 @@ The label sits on the storage, so views, `.data` and Parameters share it as they
 GPU memory.
 """
 
-import contextlib
 import dataclasses
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -36,14 +35,18 @@ machine = _Machine()
 thread = _ThreadState()
 
 
-@contextlib.contextmanager
-def during_call(ambient: int, strict: bool = True) -> Iterator[None]:
-    before = thread.ambient, thread.strict
-    thread.ambient, thread.strict = ambient, strict
-    try:
-        yield
-    finally:
-        thread.ambient, thread.strict = before
+class during_call:
+    """Not a generator, which would cost as much as the call to torch."""
+
+    def __init__(self, ambient: int, strict: bool = True) -> None:
+        self._before = thread.ambient, thread.strict
+        self._during = ambient, strict
+
+    def __enter__(self) -> None:
+        thread.ambient, thread.strict = self._during
+
+    def __exit__(self, *_: object) -> None:
+        thread.ambient, thread.strict = self._before
 
 
 def storage_of(tensor: Tensor) -> Any:
@@ -66,7 +69,7 @@ def storage_device(storage: Any) -> int:
 
 
 def where(tensor: Tensor) -> int:
-    return storage_device(storage_of(tensor))
+    return getattr(storage_of(tensor), "clinic_device", CPU)
 
 
 def known_place(tensor: Tensor) -> int | None:
@@ -86,8 +89,12 @@ def label(tensor: Tensor, index: int, guess: bool = False) -> Tensor:
 
 
 def tensors_in(value: Any) -> list[Tensor]:
+    if type(value) is Tensor:
+        return [value]
+    if type(value) in _PLAIN:
+        return []
     if isinstance(value, _SEQUENCES):
-        return [tensor for item in value if type(item) not in _PLAIN for tensor in tensors_in(item)]
+        return [tensor for item in value for tensor in tensors_in(item)]
     return [value] if isinstance(value, Tensor) else []
 
 

@@ -53,14 +53,19 @@ def _cpu_only(original: Callable[..., Any], what: str) -> Callable[..., Any]:
     return call
 
 
+@functools.cache
+def _refusals() -> list[patching.Patch]:
+    return [
+        (module, name, refusing(f"{module.__name__}.{name}"))
+        for module in (torch.cuda, torch.cuda.memory, torch.accelerator)
+        for name, value in vars(module).items()
+        if name.startswith(_UNMODELLED) and callable(value)
+    ]
+
+
 def patches() -> list[patching.Patch]:
     return [
-        *(
-            (module, name, refusing(f"{module.__name__}.{name}"))
-            for module in (torch.cuda, torch.cuda.memory, torch.accelerator)
-            for name, value in vars(module).items()
-            if name.startswith(_UNMODELLED) and callable(value)
-        ),
+        *_refusals(),
         *(
             (owner, name, _cpu_only(getattr(owner, name), what))
             for place, name, what in _CPU_ONLY

@@ -27,7 +27,8 @@ class Figure(matplotlib.figure.Figure):
         buffer = io.BytesIO()
         # Not savefig, which would obey the user's settings for cropping and transparency.
         canvas = self.canvas if isinstance(self.canvas, FigureCanvasAgg) else FigureCanvasAgg(self)
-        canvas.print_png(buffer, metadata={"Description": self.description, "Software": None})
+        about = {"Description": self.description, "Software": None}
+        canvas.print_png(buffer, metadata=about, pil_kwargs={"compress_level": 3})  # for speed
         return buffer.getvalue()
 
     def __repr__(self) -> str:

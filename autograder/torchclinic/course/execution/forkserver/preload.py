@@ -57,7 +57,7 @@ def _kernel() -> None:
     from IPython.core.inputtransformer2 import TransformerManager
 
     _import_all("torchclinic.checks")
-    _import("ipykernel.kernelapp", "ipykernel.debugger")
+    _import("ipykernel.kernelapp", "ipykernel.debugger", f"{__package__}.streams")
     _import("IPython.extensions.storemagic", "IPython.core.completerlib", "faulthandler")
     _import("IPython.core.debugger", "IPython.core.oinspect", "tornado.platform.asyncio")
     _import("stack_data", "pygments.formatters.terminal256", "pygments.lexers.python")
@@ -106,10 +106,12 @@ def _torch() -> None:
 def _compile() -> None:
     from torchclinic import torch_internals
 
-    # Imports alone: a call of torch.compile would leave torch patched.
+    # A call of torch.compile would leave torch patched.
     _import(*torch_internals.COMPILER_MODULES)
     with suppress(ImportError):
         _import_all(torch_internals.COMPILER_BACKENDS)
+    with suppress(ImportError, AttributeError):
+        pkgutil.resolve_name(torch_internals.COMPILER_RULES)()
 
 
 _WARMERS: dict[str, Callable[[], None]] = {

@@ -11,6 +11,9 @@ def run_directly(job: Job) -> list[CellRun]:
     with running_kernel(job) as kernel:
         watch = Watch(kernel, job.limits)
         for code in job.cells:
+            if code.after_failure and runs and runs[-1].ok:
+                runs.append(CellRun(True))
+                continue
             runs.append(_run_cell(kernel, watch, code, Outputs(job.limits.output_characters)))
             if runs[-1].stopped:
                 break
