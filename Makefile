@@ -25,7 +25,7 @@ INSTALL := .venv/bin/python -m pip install --quiet --constraint constraints.txt 
 
 .PHONY: setup lab formgrader demo check lint quick-lint test test-browser test-gpu test-versions \
 	test-lowest-direct test-highest test-architectures test-colab test-colab-shell test-gradescope \
-	variants mutants bench
+	test-kernels variants mutants bench
 
 setup: $(READY)
 
@@ -101,6 +101,9 @@ test-colab: setup
 test-gradescope: setup
 	$(BIN)/python -m pytest -s tests/platforms/test_gradescope.py
 
+test-kernels: setup
+	$(BIN)/python -m pytest tests/kernels/test_banks.py
+
 test-versions: test-lowest-direct test-highest
 
 # What a plain install gets at either end of our ranges, with no constraints.txt.
@@ -123,6 +126,7 @@ mutants: setup
 
 bench: setup
 	$(BIN)/python benchmarks/grading.py $(BENCH)
+	$(BIN)/python benchmarks/records.py 2000
 	$(BIN)/python benchmarks/notebooks.py
 	$(BIN)/python benchmarks/cpp_cell.py
 	$(BIN)/python benchmarks/examining.py

@@ -1,6 +1,7 @@
 """A real Dask scheduler and two worker processes, on loopback, with no dashboards."""
 
 import json
+import shutil
 import socket
 import subprocess
 import sys
@@ -10,8 +11,22 @@ import psutil
 import pytest
 from distributed import Client
 
-from helpers import FITTED, RIGHT, environment, exported, insert, student_notebook, submit
+from helpers import (
+    FITTED,
+    LESSONS,
+    RIGHT,
+    ROOT,
+    clinic,
+    environment,
+    exported,
+    insert,
+    read_csv,
+    student_notebook,
+    submit,
+)
 from torchclinic.course.grading.batch import Options, workers
+from torchclinic.course.lessons.bank import read_bank
+from torchclinic.course.lessons.variants import variant_answers
 from torchclinic.errors import InputError
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -75,6 +90,30 @@ def test_work_lost_with_a_worker_is_run_again(course, cluster):
     assert grader.wait() == 0
     assert len(client.nthreads()) == 1
     assert [row["score"] for row in exported(course).values()] == ["7.0", "5.0"] * 2
+
+
+@pytest.mark.slow
+def test_every_lesson_gets_the_marks_there_that_it_gets_here(cluster, tmp_path):
+    course = tmp_path / "course"
+    for part in ("solutions", "notebooks"):
+        shutil.copytree(ROOT / part, course / part)
+    shutil.copy(ROOT / "nbgrader_config.py", course)
+    for lesson in LESSONS:
+        folder = ROOT / "solutions" / lesson
+        is_dealt = (folder / "variants").exists()
+        bank = variant_answers(folder, None, everything=False) if is_dealt else read_bank(folder)
+        wrong = next(a for a in bank if not a.right and a.diagnosis != "stopped")
+        answers = {a.exercise: a.source for a in bank if a.right} | {wrong.exercise: wrong.source}
+        submit(course, "ann", student_notebook(course, lesson, **answers), lesson)
+
+    def marks(*flags):
+        clinic("grade", "--force", *flags, cwd=course, status=1)  # the cases were dealt to others
+        clinic("export", "--by-exercise", "-o", "marks.csv", cwd=course)
+        return read_csv(course / "marks.csv")
+
+    there = marks("--scheduler", cluster[0])
+    assert {row["assignment"] for row in there if float(row["score"] or 0)} == set(LESSONS)
+    assert there == marks()
 
 
 def test_an_address_with_no_scheduler_is_named(monkeypatch):
