@@ -83,11 +83,11 @@ def test_a_column_is_never_guessed(graded):
     assert cells(upload(graded, twins, "--column", "a tiny lesson (55)", status=1)[1]) == UPLOAD
 
 
-def test_a_student_number_is_not_taken_for_canvass_own(graded):
-    theirs = "Student,ID,Section,tiny (1)\nSomeone Else,7,A,\nBo Wu,102,A,\n"
+def test_neither_a_student_number_nor_a_namesake_outweighs_canvass_id(graded):
+    theirs = "Student,ID,Section,tiny (1)\nZoë Müller,7,A,\nBo Wu,102,A,\n"
     said, data = upload(graded, theirs, status=1)
     assert cells(data)[1:] == [["Bo Wu", "102", "A", "5.00"]]
-    assert "no maximum" in said and "course: Someone Else" in said and "theirs: 007" in said
+    assert "no maximum" in said and "course: Zoë Müller" in said and "theirs: 007" in said
 
 
 def test_what_is_no_gradebook_is_refused_and_theirs_is_never_overwritten(graded):

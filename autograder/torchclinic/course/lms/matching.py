@@ -25,7 +25,9 @@ def rows_of_students(
                 holders[key].add(student)
         for line in sorted(people.keys() - found.keys()):
             fits = {s for key in theirs[line] if key[0] == kind and key[1] for s in holders[key]}
-            fits = {student for student in fits if not _differ(people[line], free[student][0])}
+            fits = {
+                student for student in fits if not _differ(people[line], free[student][0], kind)
+            }
             for student in fits:
                 claims[student].append((line, len(fits)))
         for student, [(line, rivals), *other_lines] in claims.items():
@@ -62,8 +64,11 @@ def _our_keys(row: Row, filed: Filed | None) -> set[Key]:
     return keys
 
 
-def _differ(entry: Entry, row: Row) -> bool:
-    """In another assignment's worksheet, a participant's number may be someone else's."""
+def _differ(entry: Entry, row: Row, kind: str) -> bool:
+    """A namesake has other ids, and in another assignment a participant's number is another's."""
+    if kind == "name":
+        ids = (entry.student.lms_user_id, row.lms_user_id), (entry.student.email, row.email)
+        return any(one and other and _plain(one) != _plain(other) for one, other in ids)
     theirs, ours = set(words(entry.name)), set(words(f"{row.first_name} {row.last_name}"))
     is_same_address = bool(row.email) and _plain(row.email) == _plain(entry.student.email or "")
     return (
