@@ -625,13 +625,15 @@ def _(portable_state):
     from torch.nn.parallel import DistributedDataParallel
 
     from support.portable_state import compiled, require_stacks
+    from torchclinic.devices import process_group
 
     dp, ddp = DataParallel, DistributedDataParallel
     deep = [compiled, dp, compiled, dp, dp, compiled]
-    require_stacks(portable_state, ("submodule.0", "norm"), [dp, dp], [compiled, ddp], deep)
-    require_stacks(portable_state, ("module.fc", "fc"), [], [ddp], [compiled], [dp, compiled])
-    require_stacks(portable_state, ("module.module.fc",), [], [compiled, dp], [ddp, compiled])
-    require_stacks(portable_state, ("skip.module", "model", "offset", "cache"), [], [dp])
+    with process_group():  # one for all, since each new group empties `torch.compile`'s caches
+        require_stacks(portable_state, ("submodule.0", "norm"), [dp, dp], [compiled, ddp], deep)
+        require_stacks(portable_state, ("module.fc", "fc"), [], [ddp], [compiled], [dp, compiled])
+        require_stacks(portable_state, ("module.module.fc",), [], [compiled, dp], [ddp, compiled])
+        require_stacks(portable_state, ("skip.module", "model", "offset", "cache"), [], [dp])
 
 
 # %% test="portable_state_hidden_contents" points=2
@@ -644,8 +646,9 @@ def _(portable_state):
     from torchclinic import gpus
 
     for index in (0, 2):
+        plain = Net("embed", "block.norm", "offset", where="cpu")
         with gpus(index + 1, quiet=True):
-            plain = Net("embed", "block.norm", "offset").to(f"cuda:{index}")
+            plain.to(f"cuda:{index}")
             for wrapped in (compiled(plain), DataParallel(plain, device_ids=[index])):
                 require_on_cpu(portable_state, plain, wrapped)
             require_metadata(portable_state, plain, compiled(wrapped))

@@ -38,18 +38,21 @@ def _training_run(
     where: str, layers: tuple[str, ...], wrapped: bool, extras: Mapping[str, object]
 ) -> Iterator[tuple[Path, dict[str, Any], dict[str, Any]]]:
     """Yield a file saved on `where`, the plain model's values, and those of the other entries."""
+    model = Net(*layers, where="cpu")
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
+    for parameter in model.parameters():  # what a step would leave
+        optimizer.state[parameter]["momentum_buffer"] = 2 * parameter.detach()
+    state, memory = saved_from(model, wrapped), optimizer.state_dict()
+    others = {"epoch": 12, "optimizer": memory, **extras}
+    rest = {at: v.tolist() if isinstance(v, Tensor) else v for at, v in _leaves(others)}
     with tempfile.TemporaryDirectory(prefix="clinic-") as folder:
         path = Path(folder) / "checkpoint.pt"
-        with gpus(1 + (torch.device(where).index or 0), quiet=True):
-            model = Net(*layers).to(where)
-            optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
-            torch.stack([p.square().sum() for p in model.parameters()]).sum().backward()
-            optimizer.step()
-            others = {"epoch": 12, "optimizer": optimizer.state_dict(), **extras}
-            torch.save({"model": saved_from(model, wrapped), **others}, path)
-            weights = values_of(model)
-            rest = {at: v.tolist() if isinstance(v, Tensor) else v for at, v in _leaves(others)}
-        yield path, weights, rest
+        # A simulated GPU is slow, and only the saving needs one.
+        with gpus(0 if where == "cpu" else 1 + torch.device(where).index, quiet=True):
+            for tensors in (state, *memory["state"].values()):
+                tensors.update({key: tensor.to(where) for key, tensor in tensors.items()})
+            torch.save({"model": state, **others}, path)
+        yield path, values_of(model), rest
 
 
 def _leaves(value: object, at: str = "checkpoint") -> Iterator[tuple[str, Any]]:

@@ -159,14 +159,16 @@ def other_wrappers(save: Saver) -> None:
 
 @exercise.visible("A real child called `module` is no wrapper")
 def real_child(save: Saver) -> None:
-    require_stacks(save, ("module",), [], [DataParallel], [compiled])
-    require_stacks(save, ("module", "block.module"), [DataParallel])
+    with process_group():  # one for both, since each new group empties `torch.compile`'s caches
+        require_stacks(save, ("module",), [], [DataParallel], [compiled])
+        require_stacks(save, ("module", "block.module"), [DataParallel])
 
 
 @exercise.visible("The tensors are on the CPU, and the model stays on its GPU")
 def on_cpu(save: Saver) -> None:
+    model = Net(*LAYERS, where="cpu")
     with gpus(2, quiet=True):
-        model = Net(*LAYERS).to("cuda:1")
+        model.to("cuda:1")
         for wrapped in (DataParallel(model, device_ids=[1]), model):
             require_on_cpu(save, model, wrapped)
 

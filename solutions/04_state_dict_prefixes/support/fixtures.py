@@ -17,9 +17,11 @@ class Net(nn.Module):
     shape, so that only its values can show a tensor to be in the right place. The layers `tied`
     have one weight between them. Three names give a lone tensor in place of a layer: `scale` is a
     parameter, `offset` a buffer, and `cache` a buffer that the state dict leaves out.
+
+    It is on the runner's device, unless `where` names another.
     """
 
-    def __init__(self, *paths: str, tied: tuple[str, ...] = ()) -> None:
+    def __init__(self, *paths: str, tied: tuple[str, ...] = (), where: str | None = None) -> None:
         super().__init__()
         self.offered: Any = None  # what load_state_dict was last given, for the feedback
         for path in paths:
@@ -28,23 +30,42 @@ class Net(nn.Module):
             for group in groups:
                 if not hasattr(owner, group):
                     owner.add_module(group, nn.Module())
-                owner = owner.get_submodule(group)
+                owner = getattr(owner, group)
             if name == "scale":
-                owner.register_parameter(name, nn.Parameter(torch.ones(3)))
+                owner.register_parameter(name, nn.Parameter(_random(3)))
             elif name in ("offset", "cache"):
-                owner.register_buffer(name, torch.ones(3), persistent=name == "offset")
+                owner.register_buffer(name, _random(3), persistent=name == "offset")
             else:
-                layer = nn.BatchNorm1d(3) if name.endswith("norm") else nn.Linear(3, 3)
-                owner.add_module(name, layer)
-        for tensor in super().state_dict().values():
-            tensor.copy_(1 + 99 * torch.rand(tensor.shape))
-        self.to(device())
+                owner.add_module(name, _norm() if name.endswith("norm") else _linear())
+        if (target := torch.device(where or device())).type != "cpu":
+            self.to(target)
         for path in tied[1:]:
             self.get_submodule(path).weight = self.get_submodule(tied[0]).weight
 
     def load_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
         self.offered = state_dict
         return super().load_state_dict(state_dict, *args, **kwargs)
+
+
+def _random(*shape: int) -> Tensor:
+    return torch.empty(shape).uniform_(1, 100)
+
+
+def _linear() -> nn.Linear:
+    """The checks build hundreds, and most of `nn.Linear(3, 3)` is drawing values to be replaced."""
+    layer = nn.Linear.__new__(nn.Linear)
+    nn.Module.__init__(layer)
+    vars(layer).update(in_features=3, out_features=3)
+    layer.register_parameter("weight", nn.Parameter(_random(3, 3)))
+    layer.register_parameter("bias", nn.Parameter(_random(3)))
+    return layer
+
+
+def _norm() -> nn.BatchNorm1d:
+    layer = nn.BatchNorm1d(3)
+    for tensor in layer.state_dict().values():
+        tensor.copy_(_random(*tensor.shape))
+    return layer
 
 
 def saved_from(model: nn.Module, wrapped: bool = False) -> dict[str, Tensor]:
@@ -70,7 +91,9 @@ def _shape(key: str) -> tuple[int, ...]:
 
 def values_of(holder: nn.Module | Mapping[str, Any]) -> dict[str, Any]:
     """The tensors of a model or a state dict, as plain numbers."""
-    state = nn.Module.state_dict(holder) if isinstance(holder, nn.Module) else holder
+    state = (
+        nn.Module.state_dict(holder, keep_vars=True) if isinstance(holder, nn.Module) else holder
+    )
     return {key: tensor.tolist() for key, tensor in state.items() if isinstance(tensor, Tensor)}
 
 

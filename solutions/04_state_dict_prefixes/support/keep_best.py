@@ -30,8 +30,8 @@ exercise = Exercise(
 class Watched(Net):
     """Remembers the state dicts that it handed out, so that the feedback can be precise."""
 
-    def __init__(self, *paths: str) -> None:
-        super().__init__(*paths)
+    def __init__(self, *paths: str, where: str) -> None:
+        super().__init__(*paths, where=where)
         self.handed_out: list[object] = []
 
     def state_dict(self, *args: Any, **kwargs: Any) -> Any:
@@ -94,7 +94,7 @@ def require_restored(
 
     The runner does not choose `where`: `.cpu()` copies from a GPU alone, so the mark would vary.
     """
-    model, best = Watched(*layers).to(where), losses.index(min(losses)) + 1
+    model, best = Watched(*layers, where=where), losses.index(min(losses)) + 1
     run = Run(model, losses, max(losses) + 1 if untrained is None else untrained)
     nothing_kept = Wrong(
         "nothing_kept",
