@@ -862,10 +862,10 @@ def _(move_training):
     from support.fixtures import Scale
     from support.move_training import require_move
 
+    model = make_model(width=8, batch_norm=True).append(Scale())
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
+    train(model, optimizer, 2)
     with clinic.gpus(2, quiet=True):
-        model = make_model(width=8, batch_norm=True).append(Scale())
-        optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
-        train(model, optimizer, 2)
         for where, dtype in [
             ("cuda:1", torch.float64),
             ("cuda:0", torch.float32),

@@ -12,6 +12,18 @@ from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 N_INPUTS = 4
 
 
+def _draw_task() -> tuple[torch.Tensor, torch.Tensor]:
+    draw = torch.Generator().manual_seed(1)
+    situations, mixing = (
+        torch.randn(shape, generator=draw, dtype=torch.float32, device="cpu")
+        for shape in ((128, N_INPUTS), (N_INPUTS, 16))
+    )
+    return situations, torch.tanh(situations @ (0.7 * mixing))
+
+
+_TASK = _draw_task()
+
+
 def make_model(width: int = 32, n_actions: int = 3, batch_norm: bool = False) -> nn.Sequential:
     """A network with a `body` and a `head`. Batch normalisation gives it buffers."""
     body = nn.Sequential(nn.Linear(N_INPUTS, width), nn.Tanh())
@@ -31,12 +43,9 @@ def training(
     model: nn.Module, optimizer: Optimizer, scheduler: LRScheduler | None = None
 ) -> Iterator[float]:
     """The loop of `train`, a step at a time."""
-    draw = torch.Generator().manual_seed(1)
-    situations = torch.randn(128, N_INPUTS, generator=draw)
-    values = torch.tanh(situations @ (0.7 * torch.randn(N_INPUTS, 16, generator=draw)))
     weight = next(model.parameters())
-    situations = situations.to(weight.device, weight.dtype)
-    values = values.to(weight.device, weight.dtype)
+    # Copies, since a model may write to its input.
+    situations, values = (part.to(weight.device, weight.dtype, copy=True) for part in _TASK)
 
     while True:
         optimizer.zero_grad()

@@ -154,9 +154,11 @@ def _require_exact(model: nn.Module, optimizer: Optimizer) -> None:
             raise Wrong("gradient_left_behind", saw, "`model.to` moves the gradients too.")
 
 
-def _adam_pair() -> tuple[nn.Module, Optimizer]:
-    model = make_model()
-    return model, torch.optim.Adam(model.parameters(), lr=0.03)
+def _started(model: nn.Module) -> tuple[nn.Module, Optimizer]:
+    """One step on the CPU, for the caller to take before simulated GPUs slow everything down."""
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.03)
+    train(model, optimizer, 1)
+    return model, optimizer
 
 
 @exercise.core("Adam's state follows the model to a GPU and into float64")
@@ -166,23 +168,23 @@ def follows_both(move: Move) -> None:
         "do convert the state, is the result stored? A tensor's `.to()` returns a new tensor, and "
         "leaves the old one as it was. If you go by the parameters, have they moved by then?"
     )
+    model, optimizer = _started(make_model())
     # Both change at once, so that converting only one of them does not look like the starter.
     with starter_shows("state_unmoved", why), gpus(1, quiet=True):
-        require_move(move, *_adam_pair(), "cuda:0", torch.float64)
+        require_move(move, model, optimizer, "cuda:0", torch.float64, after=0)
 
 
 @exercise.core("It follows a change of dtype alone, on a machine with no GPU")
 def follows_dtype(move: Move) -> None:
     with gpus(0):
-        require_move(move, *_adam_pair(), "cpu", torch.float64)
+        require_move(move, *_started(make_model()), "cpu", torch.float64, after=0)
 
 
 @exercise.visible("A run goes to a second GPU and back, and its counts stay as they are")
 def goes_and_returns(move: Move) -> None:
+    model, optimizer = _started(nn.Linear(4, 2))
     with gpus(2, quiet=True):
-        model = nn.Linear(4, 2)
-        optimizer = torch.optim.Adam(model.parameters(), lr=0.03)
-        require_move(move, model, optimizer, "cuda:1", torch.float32, exactly=True)
+        require_move(move, model, optimizer, "cuda:1", torch.float32, after=0, exactly=True)
         require_move(move, model, optimizer, "cpu", torch.bfloat16, after=0, exactly=True)
 
 

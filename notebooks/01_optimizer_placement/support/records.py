@@ -1,6 +1,7 @@
 """What a model and its optimizer are like at one moment, for comparing with another."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,12 +28,13 @@ class Record:
     positions: dict[str, int]  # counted through all the groups, as a checkpoint does
 
 
+@torch.no_grad()
 def record(model: nn.Module, optimizer: Optimizer) -> Record:
     named = dict(model.named_parameters())
     names = {id(p): name for name, p in named.items()}
     groups: dict[str, list[int]] = {name: [] for name in named}
     settings, positions = {}, {}
-    with diagnose(Wrong("optimizer_damaged", "The optimizer's groups or state cannot be read.")):
+    with _reading():
         state = {name: _copied(optimizer.state.get(p, {})) for name, p in named.items()}
         for position, (number, group, held) in enumerate(_mentions(optimizer)):
             if name := names.get(id(held)):
@@ -48,6 +50,13 @@ def record(model: nn.Module, optimizer: Optimizer) -> Record:
         groups=groups,
         positions=positions,
     )
+
+
+def holds_any(optimizer: Optimizer, model: nn.Module) -> bool:
+    """Whether a group lists one of the model's parameters."""
+    with _reading():
+        held = {id(parameter) for _, _, parameter in _mentions(optimizer)}
+    return not held.isdisjoint(map(id, model.parameters()))
 
 
 def place(tensor: torch.Tensor) -> str:
@@ -92,6 +101,10 @@ def setting_change(before: Record, after: Record) -> str:
     return ""
 
 
+def _reading() -> AbstractContextManager[None]:
+    return diagnose(Wrong("optimizer_damaged", "The optimizer's groups or state cannot be read."))
+
+
 def _mentions(optimizer: Optimizer) -> Iterator[tuple[int, dict[str, Any], object]]:
     for number, group in enumerate(optimizer.param_groups):
         if isinstance(group["params"], Iterator):
@@ -106,7 +119,7 @@ def _mentions(optimizer: Optimizer) -> Iterator[tuple[int, dict[str, Any], objec
 
 def _copied(values: Mapping[str, Any]) -> dict[str, Any]:
     return {
-        key: value.detach().cpu().clone() if isinstance(value, torch.Tensor) else value
+        key: value.to("cpu", copy=True) if isinstance(value, torch.Tensor) else value
         for key, value in values.items()
     }
 

@@ -9,7 +9,7 @@ from torch.optim import Optimizer
 
 from support.figures import Drawing, links, two_runs
 from support.fixtures import make_model, train
-from support.records import Record, differing, first_change, record, setting_change
+from support.records import Record, differing, first_change, holds_any, record, setting_change
 from support.verdicts import any_kind_of, carries_on, only_reads, require_pair
 from torchclinic import device
 from torchclinic.checks import Exercise, NotAttempted, Wrong, diagnose, is_close, listed
@@ -60,21 +60,21 @@ def _take(
             "object that you were given.",
             "Both halves must be new, or training one run changes the other.",
         )
-    if any(record(new_model, optimizer).groups.values()):
+    if holds_any(optimizer, new_model):
         raise Wrong(
             "shares_parameters",
             "The new model has the original's own parameter objects, so training either moves "
             "both.",
             "A new module round the same parameters, such as a shallow copy, is not enough.",
         )
-    if any(record(model, new_optimizer).groups.values()):
+    if holds_any(new_optimizer, model):
         raise Wrong(
             "holds_original",
             "The new optimizer holds the **original** model's parameters.",
             "It would never move the copy. Which objects should be in its groups?",
             links(new_model, new_optimizer),
         )
-    if not any(record(new_model, new_optimizer).groups.values()):
+    if not holds_any(new_optimizer, new_model):
         raise NotAttempted(
             "The new optimizer holds none of the new model's parameters.",
             "It has a third set of parameters, which no model uses and no gradient reaches.",
