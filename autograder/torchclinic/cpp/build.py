@@ -69,7 +69,8 @@ def compile_cell(toolchain: Toolchain, source: str, harness: Harness | None = No
 def compile_harness(toolchain: Toolchain, harness: Harness) -> Path:
     def build(folder: Path) -> None:
         (folder / "harness.cpp").write_text(harness.source + _HARNESS_MAIN, encoding="utf-8")
-        result = toolchain.compile(folder / "harness.cpp", folder / "harness.o")
+        # Only a cell's lines are shown, and these would slow every link and look-up.
+        result = toolchain.compile(folder / "harness.cpp", folder / "harness.o", "-g0")
         if result.status != 0:
             _blame_machine(toolchain, result)
             raise Unavailable(
@@ -87,7 +88,7 @@ def program(toolchain: Toolchain, source: str, harness: Harness | None = None) -
     objects = [compiled.file, *([compile_harness(toolchain, harness)] if harness else [])]
 
     def build(folder: Path) -> None:
-        result = toolchain.link([*objects, toolchain.folder / "runtime.o"], folder / "program")
+        result = toolchain.link_program(objects, folder / "program")
         if result.status == 0:
             return
         missing = diagnostics.undefined_symbols(result.output)
@@ -105,7 +106,7 @@ def program(toolchain: Toolchain, source: str, harness: Harness | None = None) -
 
     key = cache.digest([path.parent.name for path in objects])
     folder = cache.private("programs", _PROGRAM_BUDGET).get(key, build)
-    return Program(folder / "program", source, toolchain.compiler)
+    return Program(folder / "program", toolchain.folder / "host", source, toolchain.compiler)
 
 
 def _file_text(source: str, harness: Harness | None) -> str:

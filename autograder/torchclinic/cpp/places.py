@@ -18,6 +18,7 @@ _IN_CELL = re.compile(rf"(?m)(?:^|/){diagnostics.CELL}:([1-9]\d*)")
 @dataclass(frozen=True)
 class Program:
     file: Path
+    host: Path  # what loads and runs it
     source: str
     compiler: Compiler
 

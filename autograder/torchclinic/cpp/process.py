@@ -4,12 +4,14 @@ import os
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 _LAST_WORDS_SECONDS = 3
+OUTPUT_BYTES = 2**21
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,9 @@ def execute(
         "f": limits.file_mb * 2048,
     }
     script = "".join(f"ulimit -S -{flag} {value} 2>/dev/null; " for flag, value in settings.items())
-    with tempfile.TemporaryFile() as output:
-        child = subprocess.Popen(
+    with (
+        tempfile.TemporaryFile() as output,
+        subprocess.Popen(
             ["/bin/sh", "-c", script + 'exec "$@"', "sh", *command],
             cwd=folder,
             env=environment,
@@ -52,17 +55,32 @@ def execute(
             stdout=output,
             stderr=subprocess.STDOUT,
             start_new_session=True,
-        )
-        status: int | None = None
-        try:
-            status = child.wait(limits.wall_seconds)
-        except subprocess.TimeoutExpired:
-            child.send_signal(signal.SIGALRM)  # a cell's program answers by saying where it is
-            with suppress(subprocess.TimeoutExpired):
-                child.wait(_LAST_WORDS_SECONDS)
-        finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(child.pid, signal.SIGKILL)
-            child.wait()
+        ) as child,
+    ):
+        status = supervise(child.pid, child.wait, limits.wall_seconds)
         output.seek(0)
-        return Exit(status, output.read(2**21).decode(errors="replace"))
+        return Exit(status, output.read(OUTPUT_BYTES).decode(errors="replace"))
+
+
+def supervise(leader: int, wait: Callable[[], int], seconds: float) -> int | None:
+    """What `wait` returns, or None if it took too long. Ends the process group of `leader`."""
+    ended, late = threading.Event(), threading.Event()
+
+    # A thread keeps the time, because waiting with a timeout polls, and so leaves a core idle.
+    def keep_time() -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            if not ended.wait(seconds):
+                late.set()
+                os.kill(leader, signal.SIGALRM)  # a cell's program answers by saying where it is
+                ended.wait(_LAST_WORDS_SECONDS)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader, signal.SIGKILL)
+
+    clock = threading.Thread(target=keep_time)
+    clock.start()
+    try:
+        status = wait()
+    finally:
+        ended.set()
+        clock.join()
+    return None if late.is_set() else status

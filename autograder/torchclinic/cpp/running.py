@@ -9,11 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from torchclinic.cpp import host
 from torchclinic.cpp.places import Program
-from torchclinic.cpp.process import Exit, Limits, execute
+from torchclinic.cpp.process import Exit, Limits
 from torchclinic.cpp.results import Run, RunError
-from torchclinic.cpp.toolchain import program_environment
-from torchclinic.errors import Unavailable
 
 LIMITS = Limits(cpu_seconds=5, wall_seconds=20, memory_mb=2048, file_mb=2)
 _OUTPUT_KEPT = 10_000  # characters
@@ -51,16 +50,10 @@ Record = tuple[str, str, Any]  # its kind, name and value
 def run_program(program: Program, arguments: Sequence[str] = (), *, harness: bool = False) -> Run:
     """Raises `RunError` unless it ends well, which for a harness means reaching its end."""
     with tempfile.TemporaryDirectory(prefix="clinic-", ignore_cleanup_errors=True) as name:
-        channel = Path(name) / ".reports"
-        environment = {**program_environment(), "CLINIC_REPORT": str(channel)}
-        ended = execute([program.file, *arguments], Path(name), environment, LIMITS)
-        records = _read(channel, program)
+        ended = host.execute(program.host, [program.file, *arguments], Path(name), LIMITS)
+        records = _read(Path(name) / "reports", program)
     if not records or ended.status == -signal.SIGKILL:
-        raise Unavailable(
-            "The system did not let a compiled program run: "
-            f"{ended.output.strip()[:300] or 'it was killed, perhaps for lack of memory'}. "
-            "Run `clinic doctor`."
-        )
+        raise host.refusal(ended.output)
     output = _ASSERTION.sub("", ended.output)
     if len(output) > _OUTPUT_KEPT:
         output = f"{output[:_OUTPUT_KEPT]}\n… the rest of the output is left out.\n"

@@ -19,6 +19,8 @@ NATIVE = Path(__file__).parent / "native"
 COMPILER_LIMITS = Limits(cpu_seconds=300, wall_seconds=1200, memory_mb=6144, file_mb=2048)
 _SELF_TEST_LIMITS = Limits(cpu_seconds=30, wall_seconds=120, memory_mb=2048, file_mb=1)
 _HEADER_BUDGET = 2048 * cache.MEGABYTE  # one header is about 550 MB with g++, 110 MB with clang
+# Reading the header fills fresh memory, which glibc can get in large pages, with fewer faults.
+_LARGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864"}
 
 # What `find` has chosen, by the settings that decide it.
 _chosen: dict[object, "Toolchain"] = {}
@@ -36,7 +38,7 @@ class Toolchain:
     compiler: Compiler
     torch: Libtorch
     linker: str = ""  # for -fuse-ld; empty means the compiler's own choice
-    folder: Path = Path()  # holds the precompiled header and runtime.o
+    folder: Path = Path()  # holds the precompiled header, the runtime and the host
 
     @property
     def _apple(self) -> bool:
@@ -44,7 +46,7 @@ class Toolchain:
 
     @property
     def flags(self) -> list[str]:
-        flags = ["-std=c++20", "-O0", "-fdiagnostics-color=never"]
+        flags = ["-std=c++20", "-O0", "-fPIC", "-fdiagnostics-color=never"]
         # Line tables, in the format that every addr2line reads.
         flags += ["-gdwarf-4", "-g1"]
         # An index past the end stops the program there, instead of spoiling some later line.
@@ -69,23 +71,32 @@ class Toolchain:
         return cache.digest(self.compiler, self.flags, self.torch, sources)
 
     def _invoke(self, arguments: Sequence[str | Path], folder: Path) -> Exit:
-        environment = {**os.environ, "LC_ALL": "C"}  # the hints match English messages
+        environment = {**_LARGE_PAGES, **os.environ, "LC_ALL": "C"}  # the hints match English
         return execute([*self.compiler.command, *arguments], folder, environment, COMPILER_LIMITS)
 
-    def compile(self, source: Path, target: Path) -> Exit:
+    def compile(self, source: Path, target: Path, *options: str) -> Exit:
         if self.compiler.is_clang:
-            header = ["-include-pch", str(self.folder / "clinic.h.pch")]
+            header = ["-include-pch", str(self.folder / "vtables.h.pch")]
         else:
             header = ["-Winvalid-pch", "-include", str(self.folder / "clinic.h")]
-        return self._invoke([*self.flags, *header, "-c", source, "-o", target], target.parent)
+        arguments = [*self.flags, *header, *options]
+        return self._invoke([*arguments, "-c", source, "-o", target], target.parent)
 
-    def link(self, objects: Sequence[Path], target: Path) -> Exit:
+    def link(self, objects: Sequence[Path], target: Path, *options: str) -> Exit:
         # Never name libgomp here: beside clang's libomp it makes every thread think it is thread 0.
         arguments = ["-lomp" if self._apple else "-fopenmp", "-ldl", f"-L{self.torch.lib}"]
         arguments += ["-Xlinker", "-rpath", "-Xlinker", str(self.torch.lib), "-ltorch_cpu", "-lc10"]
         if self.linker:
             arguments.append(f"-fuse-ld={self.linker}")
-        return self._invoke([*objects, *arguments, "-o", target], target.parent)
+        return self._invoke([*objects, *arguments, *options, "-o", target], target.parent)
+
+    def link_program(self, objects: Sequence[Path], target: Path) -> Exit:
+        """Make a library for the host to load."""
+        # As in an executable, every name must be defined, and the cell's own come before libc's.
+        # Apple's linker does both unasked.
+        rules = [] if sys.platform == "darwin" else ["-Wl,-z,defs,-Bsymbolic"]
+        ours = [self.folder / "entry.o", self.folder / "runtime.so"]
+        return self.link([*objects, *ours], target, "-shared", *rules)
 
     def self_test(self, *objects: Path) -> None:
         """Build and run a program that must see two real threads, or raise `Unavailable`."""
@@ -101,15 +112,27 @@ class Toolchain:
                 raise Unavailable("its OpenMP programs do not get two real threads")
 
     def precompile(self) -> None:
-        header = Path(shutil.copy(NATIVE / "clinic.h", self.folder))
+        def make(name: str, suffix: str, *options: str) -> None:
+            header = shutil.copy(NATIVE / name, self.folder)
+            arguments = [*options, "-x", "c++-header", header, "-o", f"{header}.{suffix}"]
+            made = self._invoke([*self.flags, *arguments], self.folder)
+            _require(made, "it cannot compile libtorch's headers")
+
         if self.compiler.is_clang:
-            options = ["-fpch-instantiate-templates", "-o", f"{header}.pch"]
+            eager = "-fpch-instantiate-templates"
+            make("clinic.h", "pch", eager)
+            make("vtables.h", "pch", eager, "-include-pch", str(self.folder / "clinic.h.pch"))
         else:
-            options = ["-o", f"{header}.gch"]
-        made = self._invoke([*self.flags, "-x", "c++-header", header, *options], self.folder)
-        _require(made, "it cannot compile libtorch's headers")
-        runtime = self.compile(NATIVE / "runtime.cpp", self.folder / "runtime.o")
-        _require(runtime, "it cannot compile against libtorch")
+            make("clinic.h", "gch")
+
+    def build_host(self) -> None:
+        runtime, library = self.folder / "runtime.o", self.folder / "runtime.so"
+        problem = "it cannot build against libtorch"
+        _require(self.compile(NATIVE / "runtime.cpp", runtime, "-g0"), problem)
+        _require(self.link([runtime], library, "-shared"), problem)
+        sources = [NATIVE / "host.cpp", NATIVE / "entry.cpp"]
+        _require(self._invoke([*self.flags, "-c", *sources], self.folder), problem)
+        _require(self.link([self.folder / "host.o", library], self.folder / "host"), problem)
 
 
 def _require(result: Exit, problem: str) -> None:
@@ -152,7 +175,8 @@ def _prepare(compiler: Compiler, torch: Libtorch, progress: Progress) -> Toolcha
         name = Path(compiler.command[0]).name
         progress(f"Precompiling libtorch's headers with {name}. This takes about a minute, once.")
         toolchain.precompile()
-        toolchain.self_test(folder / "runtime.o")
+        toolchain.build_host()
+        toolchain.self_test(folder / "runtime.so")
         (folder / "linker").write_text(toolchain.linker)
         progress("The headers are ready.")
 

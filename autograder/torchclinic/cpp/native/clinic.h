@@ -63,6 +63,8 @@ void report(const std::string& name, const Value& value);
 void harness(const std::vector<std::string>& arguments);
 
 namespace detail {
+void start();
+void loaded(const void* code);
 int run(void (*harness)(const std::vector<std::string>&), int argc, char** argv);
 }
 
@@ -84,9 +86,13 @@ int run(void (*harness)(const std::vector<std::string>&), int argc, char** argv)
   prefix template class std::vector<torch::nn::AnyModule>;                                       \
   prefix template std::shared_ptr<torch::nn::Module> torch::nn::Module::register_module(         \
       std::string, std::shared_ptr<torch::nn::Module>);                                          \
+  prefix template std::shared_ptr<torch::nn::LinearImpl> torch::nn::Module::register_module(     \
+      std::string, torch::nn::ModuleHolder<torch::nn::LinearImpl>);                              \
   prefix template torch::Tensor torch::nn::SequentialImpl::forward(torch::Tensor&&);             \
   prefix template torch::Tensor torch::nn::SequentialImpl::forward(torch::Tensor&);              \
   prefix template torch::Tensor torch::nn::SequentialImpl::forward(const torch::Tensor&);
+
+CLINIC_TEMPLATES(extern)
 
 #ifdef __clang__
 // clang stores the templates that a precompiled header uses, so use the common ones. Never called.
@@ -104,9 +110,6 @@ inline float typical_cell() {
   return (copy->forward(x) + copy->forward(x + 1) + copy->forward(std::as_const(x))).item<float>();
 }
 }  // namespace clinic::detail
-#else
-// g++ stores none of them; the most it can do is not generate their code again.
-CLINIC_TEMPLATES(extern)
 #endif
 
 #endif

@@ -1,20 +1,13 @@
-// Linked into every program. It tells Python what happened, one JSON line at a time, in the file
-// that CLINIC_REPORT names, so that nothing the program prints can be mistaken for a report.
+// The library that every program uses. It tells Python what happened, one JSON line at a time, in a
+// file of its own, so that nothing the program prints can be mistaken for a report.
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
 
-#ifdef __linux__
-#include <signal.h>
-#include <sys/prctl.h>
-#endif
-
 #include "stacks.h"
 
-#ifndef __clang__
 CLINIC_TEMPLATES()
-#endif
 
 namespace clinic {
 namespace {
@@ -85,19 +78,19 @@ std::string message_of(const std::exception_ptr& thrown) {
   std::_Exit(1);
 }
 
-// The priority puts this before the cell's own global variables, which can crash too.
-__attribute__((constructor(101))) void start() {
-#ifdef __linux__
-  prctl(PR_SET_PDEATHSIG, SIGKILL);  // do not outlive a kernel that is killed
-#endif
-  if (const char* path = std::getenv("CLINIC_REPORT")) channel = std::fopen(path, "w");
+}  // namespace
+
+// The host calls this before it loads a program, and the program calls `loaded` before all else.
+void detail::start() {
+  channel = std::fopen("../reports", "w");
   std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);  // lines printed before a crash are kept
   std::set_terminate(on_terminate);
-  if (channel) stacks::watch(channel);
-  send("start", "", "null");
 }
 
-}  // namespace
+void detail::loaded(const void* code) {
+  if (channel) stacks::watch(channel, code);
+  send("start", "", "null");
+}
 
 Value::Value(bool flag) : json(flag ? "true" : "false") {}
 Value::Value(const char* text) : json(text ? quote(text) : "null") {}

@@ -11,8 +11,7 @@
 #include <unwind.h>
 
 #include <atomic>
-
-extern "C" char __executable_start[], etext[];  // the linker puts these round the program's code
+#include <span>
 #endif
 
 namespace clinic::stacks {
@@ -25,7 +24,7 @@ struct Stack {
 
 #ifdef __linux__
 
-std::uintptr_t load_address = 0;
+std::uintptr_t load_address = 0, code_start = 0, code_end = 0;  // the program's
 int channel = -1;
 
 struct Throw {
@@ -45,7 +44,7 @@ Stack here() {
     std::uintptr_t at = _Unwind_GetIPInfo(frame, &interrupted);
     if (!interrupted) at--;  // a return address may belong to the line after the call
     if (interrupted) json[used = 2] = 0;  // the calls so far were the signal handler's own
-    if (std::uintptr_t(__executable_start) <= at && at < std::uintptr_t(etext)) {
+    if (code_start <= at && at < code_end) {
       used += std::snprintf(json + used, 24, ",%zu", size_t(at - load_address));
     }
     return used + 32 < sizeof(Stack::json) ? _URC_NO_REASON : _URC_END_OF_STACK;
@@ -86,13 +85,20 @@ void on_signal(int number) {
   raise(number);
 }
 
-void watch(std::FILE* reports) {
+// `code` is the address of any function of the program's.
+void watch(std::FILE* reports, const void* code) {
   channel = fileno(reports);
-  auto first = [](dl_phdr_info* program, size_t, void*) {
-    load_address = program->dlpi_addr;
-    return 1;
+  auto holds = [](dl_phdr_info* library, size_t, void* code) {
+    load_address = library->dlpi_addr;
+    for (const auto& part : std::span(library->dlpi_phdr, library->dlpi_phnum)) {
+      code_start = load_address + part.p_vaddr;
+      code_end = code_start + part.p_memsz;
+      auto at = std::uintptr_t(code);
+      if (part.p_type == PT_LOAD && code_start <= at && at < code_end) return 1;
+    }
+    return 0;
   };
-  dl_iterate_phdr(first, nullptr);
+  dl_iterate_phdr(holds, const_cast<void*>(code));
 
   static char spare[1 << 17];  // endless recursion leaves the handler no stack
   stack_t other{.ss_sp = spare, .ss_flags = 0, .ss_size = sizeof spare};
@@ -116,7 +122,7 @@ void on_throw(void* object, void* type, void (*destroy)(void*)) {
 #else
 
 Stack of(const std::exception_ptr&) { return {}; }
-void watch(std::FILE*) {}
+void watch(std::FILE*, const void*) {}
 
 #endif
 

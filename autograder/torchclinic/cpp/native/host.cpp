@@ -1,0 +1,100 @@
+// Loading libtorch takes far longer than a check, so this process does it once, and forks for each
+// run. It runs no cell's code itself, so every run starts from the same state.
+//
+// A request is a count and then that many words, each ended by a zero byte: a folder, three limits,
+// a program and its arguments. The reply is two lines: the run's process id, and its wait status.
+#include <dlfcn.h>
+#include <omp.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
+
+#include <cstdio>
+#include <cstdlib>
+#include <iostream>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace clinic::detail {
+void start();
+}
+
+namespace {
+
+std::optional<int> returned;  // by the program's main()
+
+void die_with_parent() {
+#ifdef __linux__
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+#endif
+}
+
+// A limit that cannot be set is already lower, or unknown to this system.
+void limit(int resource, rlim_t value) {
+  rlimit limits;
+  getrlimit(resource, &limits);
+  limits.rlim_cur = value;
+  setrlimit(resource, &limits);
+}
+
+// Runs after the program's destructors and before libtorch's, which are slow and show nothing.
+void leave() {
+  if (!returned) return;
+  std::cout.flush();
+  std::fflush(nullptr);
+  omp_pause_resource_all(omp_pause_hard);  // or clang's OpenMP leaves a file in /dev/shm
+  std::_Exit(*returned);
+}
+
+[[noreturn]] void run(std::vector<std::string>& words) {
+  die_with_parent();
+  setsid();
+  if (chdir(words[0].c_str()) || !std::freopen("/dev/null", "r", stdin) ||
+      !std::freopen("../output", "w", stdout) || dup2(STDOUT_FILENO, STDERR_FILENO) < 0) {
+    std::_Exit(1);
+  }
+  limit(RLIMIT_CORE, 0);
+  limit(RLIMIT_CPU, std::stoull(words[1]));
+  limit(RLIMIT_DATA, std::stoull(words[2]) << 20);
+  limit(RLIMIT_FSIZE, std::stoull(words[3]) << 20);
+  clinic::detail::start();
+  std::atexit(leave);
+
+  void* program = dlopen(words[4].c_str(), RTLD_LAZY);
+  if (!program) {
+    std::puts(dlerror());
+    std::_Exit(1);
+  }
+  std::vector<char*> argv;
+  for (size_t i = 4; i < words.size(); i++) argv.push_back(words[i].data());
+  argv.push_back(nullptr);
+  auto entry = reinterpret_cast<int (*)(int, char**)>(dlsym(program, "clinic_entry"));
+  returned = entry(argv.size() - 1, argv.data());
+  std::exit(*returned);
+}
+
+}  // namespace
+
+int main() {
+  die_with_parent();
+  for (std::string count; std::getline(std::cin, count, '\0');) {
+    std::vector<std::string> words(std::stoul(count));
+    for (auto& word : words) std::getline(std::cin, word, '\0');
+    pid_t child = fork();
+    if (child == 0) run(words);
+    if (child < 0) {
+      std::perror("fork");
+      return 1;
+    }
+    dprintf(STDOUT_FILENO, "%d\n", child);
+    int status;
+    if (waitpid(child, &status, 0) < 0) return 1;
+    dprintf(STDOUT_FILENO, "%d\n", status);
+  }
+}
