@@ -78,7 +78,7 @@ DISPATCH_WRAPPERS = ("torch._compile", "torch._dynamo.eval_frame", "torch._ops")
 COMPILER = "torch._dynamo"
 # What `torch.compile` imports late, and a table that it fills once. Only speed is lost if they move.
 COMPILER_BACKENDS = "torch._dynamo.backends"
-COMPILER_RULES = "torch._dynamo.trace_rules:get_torch_obj_rule_map"
+COMPILER_RULES = "torch._dynamo.trace_rules"
 COMPILER_MODULES = (
     "torch._inductor.compiler_bisector",
     "torch._inductor.codecache",

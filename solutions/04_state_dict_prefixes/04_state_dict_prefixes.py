@@ -629,7 +629,7 @@ def _(portable_state):
 
     dp, ddp = DataParallel, DistributedDataParallel
     deep = [compiled, dp, compiled, dp, dp, compiled]
-    with process_group():  # one for all, since each new group empties `torch.compile`'s caches
+    with process_group():  # one for all, since each takes time to start
         require_stacks(portable_state, ("submodule.0", "norm"), [dp, dp], [compiled, ddp], deep)
         require_stacks(portable_state, ("module.fc", "fc"), [], [ddp], [compiled], [dp, compiled])
         require_stacks(portable_state, ("module.module.fc",), [], [compiled, dp], [ddp, compiled])

@@ -159,7 +159,7 @@ def other_wrappers(save: Saver) -> None:
 
 @exercise.visible("A real child called `module` is no wrapper")
 def real_child(save: Saver) -> None:
-    with process_group():  # one for both, since each new group empties `torch.compile`'s caches
+    with process_group():  # one for both, since each takes time to start
         require_stacks(save, ("module",), [], [DataParallel], [compiled])
         require_stacks(save, ("module", "block.module"), [DataParallel])
 

@@ -1,5 +1,7 @@
 """Promises about what a training step does."""
 
+from collections.abc import Iterator
+
 import torch
 from torch.optim.optimizer import Optimizer, register_optimizer_step_pre_hook
 
@@ -20,18 +22,34 @@ def trains(run: Run) -> None:
     batches = [run.batch() for _ in range(STEPS)]
     losses = [run.step(batch) for batch in batches]
     _require_moved(before, run.snapshot(), f"In {STEPS} steps")
-    optimizer = twin.oracle.optimizer(list(dict.fromkeys(twin.weights().values())))
-    for step, (batch, found) in enumerate(zip(batches, losses, strict=True), 1):
-        loss = _training_loss(twin, batch)
-        if not is_close(found, wanted := number(loss, "The loss"), rtol=1e-3):
+    has_penalty = "penalty" in run.case.promises
+    for step, wanted in enumerate(_by_the_book(twin, batches, has_penalty), 1):
+        if not is_close(found := losses[step - 1], wanted, rtol=1e-3):
             raise Wrong("step", f"Step {step} returned {found:.4f}, and not {wanted:.4f}.")
+    after, expected = _flat(run.snapshot()), _flat(twin.snapshot())
+    miss = (after - expected).norm()
+    if not miss <= 1e-3 * (expected - _flat(before)).norm():
+        raise Wrong("step", f"After {STEPS} steps, the weights are not where that would put them.")
+    if has_penalty and miss > 0:  # its whole effect may lie within that tolerance
+        list(_by_the_book(without := run.again(), batches, has_penalty=False))
+        if (after - _flat(without.snapshot())).norm() < miss / 10:
+            saw = f"After {STEPS} steps, the weights are where they would be with no penalty."
+            raise Wrong("step", saw)
+
+
+def _by_the_book(run: Run, batches: list[Batch], has_penalty: bool) -> Iterator[float]:
+    """Each step's loss, before the step is taken."""
+    optimizer = run.oracle.optimizer(list(dict.fromkeys(run.weights().values())))
+    for x, y in batches:
+        loss = run.helper("loss_of", run.output(x), y)
+        if has_penalty:
+            with blamed("adding the penalty to the loss"):
+                loss = loss + run.oracle.decay * run.helper("penalty", run.model)
+        yield number(loss, "The loss")
         with blamed("a backward pass"):
             optimizer.zero_grad()
             loss.backward()
         optimizer.step()
-    after, by_the_book = _flat(run.snapshot()), _flat(twin.snapshot())
-    if not (after - by_the_book).norm() <= 1e-3 * (by_the_book - _flat(before)).norm():
-        raise Wrong("step", f"After {STEPS} steps, the weights are not where that would put them.")
 
 
 def new_head(run: Run) -> None:
@@ -72,14 +90,6 @@ def _require_moved(before: Weights, after: Weights, when: str) -> None:
     if still := [path for path in paths if torch.equal(before[path], after[path])]:
         what = "no weight moved" if still == paths else f"{listed(still)} did not move"
         raise Wrong("still", f"{when}, {what}.")
-
-
-def _training_loss(run: Run, batch: Batch) -> torch.Tensor:
-    loss = run.helper("loss_of", run.output(batch[0]), batch[1])
-    if "penalty" not in run.case.promises:
-        return loss
-    with blamed("adding the penalty to the loss"):
-        return loss + run.oracle.decay * run.helper("penalty", run.model)
 
 
 def _flat(weights: Weights) -> torch.Tensor:

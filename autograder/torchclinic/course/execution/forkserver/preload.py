@@ -111,7 +111,10 @@ def _compile() -> None:
     with suppress(ImportError):
         _import_all(torch_internals.COMPILER_BACKENDS)
     with suppress(ImportError, AttributeError):
-        pkgutil.resolve_name(torch_internals.COMPILER_RULES)()
+        rules = pkgutil.resolve_name(torch_internals.COMPILER_RULES)
+        rules.get_torch_obj_rule_map()
+        # Each process group clears it, in case it was filled during torch's import. It was not.
+        rules.clear_lru_cache = lambda: None
 
 
 _WARMERS: dict[str, Callable[[], None]] = {
