@@ -61,9 +61,7 @@ def main(students: int, checkouts: list[Path]) -> None:
             timed(["release"], Path(name), checkout)
             for command, arguments in COMMANDS.items():
                 runs[checkout, command].append(timed(arguments, Path(name), checkout))
-    print(
-        f"| {students} students, median of {ROUNDS} | Command | Wall s | Peak MB |\n|---|---|---|---|"
-    )
+    print(f"| {students} students, median of {ROUNDS} | Command | s | MB |\n|---|---|---|---|")
     for (checkout, command), figures in runs.items():
         seconds, megabytes = map(statistics.median, zip(*figures, strict=True))
         print(f"| {checkout.name} | {command} | {seconds:.1f} | {megabytes:.0f} |")

@@ -76,7 +76,7 @@ CUDA_ONLY_NAMES = {
 # The modules whose frames torch puts round a dispatch mode. Nothing breaks if they move.
 DISPATCH_WRAPPERS = ("torch._compile", "torch._dynamo.eval_frame", "torch._ops")
 COMPILER = "torch._dynamo"
-# What `torch.compile` imports late, and a table that it fills once. Only speed is lost if they move.
+# What `torch.compile` imports late, and a table that it fills. Only speed is lost if they move.
 COMPILER_BACKENDS = "torch._dynamo.backends"
 COMPILER_RULES = "torch._dynamo.trace_rules"
 COMPILER_MODULES = (

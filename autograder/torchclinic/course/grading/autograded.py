@@ -26,7 +26,7 @@ def autograded_notebook(rebuilt: Rebuilt, execution: Execution, marks: dict[int,
         cells.append(cell)
     metadata = rebuilt.template.notebook.metadata
     notebook = {"cells": cells, "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}
-    # Escaped to ASCII, since a student's output may hold half of a surrogate pair. Indenting is slow.
+    # Escaped to ASCII, since a student's output may hold half of a surrogate pair.
     return json.dumps(notebook, sort_keys=True).encode() + b"\n"
 
 
