@@ -2,6 +2,7 @@
 
 import operator
 import re
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cache
 from types import SimpleNamespace
@@ -70,6 +71,16 @@ class Run:
         given = ", ".join(f"{key}={value}" for key, value in keywords.items())
         with blamed(f"`{name}({given})`" if given else f"`{name}`"):
             return self._named(self._module, name)(*arguments, **keywords)
+
+    def overhear(self, function: str, listener: Callable[[Any], object]) -> None:
+        """From now on, `listener` gets whatever one of the program's helpers returns."""
+        helper = self._named(self._module, name := self.case.names[function])
+
+        def overheard(*arguments: object, **keywords: object) -> object:
+            listener(result := helper(*arguments, **keywords))
+            return result
+
+        setattr(self._module, name, overheard)
 
     def batch(self, size: int = 0) -> Batch:
         return self.oracle.draw(size or self.oracle.batch, self.random)

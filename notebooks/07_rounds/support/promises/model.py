@@ -5,6 +5,7 @@ from functools import partial
 import torch
 import torch.nn.functional as F
 
+from support.promises.training import trains
 from support.training_run import Run, Weights, blamed, number
 from torchclinic.checks import Wrong, is_close, listed, require_type
 
@@ -84,6 +85,27 @@ def penalty(run: Run) -> None:
             raise Wrong("penalty", f"The {call} call gave {found:.4f}, and not {wanted:.4f}.")
     if not _same_gradients(torch.as_tensor(result), wanted, weights):
         raise Wrong("cut", "Its value is right, but training could not lower it as it should.")
+    if _is_cut_in_the_step(run):
+        try:
+            trains(run.again())
+        except Wrong:  # or else the step works it out afresh, and that call was only for show
+            raise Wrong("cut", "A training step calls it, but no gradient reaches it.") from None
+
+
+def _is_cut_in_the_step(run: Run) -> bool:
+    reached: list[bool] = []
+
+    def follow(result: object) -> None:
+        if isinstance(result, torch.Tensor) and result.requires_grad:
+            reached.append(False)
+            result.register_hook(lambda _: reached.append(True))
+
+    run.overhear("penalty", follow)
+    try:
+        run.step(run.batch())
+    except Wrong:  # that is another promise's matter
+        return False
+    return bool(reached) and not any(reached)
 
 
 def _same_gradients(result: torch.Tensor, wanted: torch.Tensor, weights: Weights) -> bool:
