@@ -104,10 +104,10 @@ def test_the_start_page_links_to_every_lesson():
 
 
 @pytest.mark.slow
-def test_the_demo_goes_from_a_download_to_the_report(tmp_path):
+def test_the_demo_goes_from_a_download_to_an_upload(tmp_path):
     run(sys.executable, ROOT / "scripts/demo.py", tmp_path / "demo")
     rows = {row["student_id"]: row for row in read_csv(tmp_path / "demo/marks.csv")}
-    full = points_by_exercise(rows["perfect"]["assignment"]).total()
+    full = points_by_exercise(rows["perfect"]["assignment"]).total() + 5  # by hand
     assert [float(rows[name]["score"]) for name in ("perfect", "crashing", "untouched")] == [
         full,
         full,
@@ -118,6 +118,6 @@ def test_the_demo_goes_from_a_download_to_the_report(tmp_path):
     )
     statuses = [rows[name]["status"] for name in ("twice", "truncated", "absent")]
     assert statuses == ["review", "unreadable", "missing"]
-    assert "To mark in formgrader: explain" in rows["partial"]["notes"]
+    assert '"Perfect, Sample",101,,perfect,Demo,10.00' in (tmp_path / "demo/upload.csv").read_text()
     assert len(list(tmp_path.glob("demo/feedback/*/*/*.html"))) == 9
     assert "Commonest mistakes" in next(tmp_path.glob("demo/reports/*.html")).read_text()

@@ -17,7 +17,7 @@ RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/surface.
 
 def lessons_of(release):
     with zipfile.ZipFile(release / "lessons.zip") as archive:
-        return sorted({name.partition("/")[0] for name in archive.namelist()})
+        return sorted({name.partition("/")[0] for name in archive.namelist() if "/" in name})
 
 
 @pytest.fixture(params=RELEASES, ids=lambda path: path.name)
