@@ -96,6 +96,14 @@ def test_markers_who_disagree_are_refused_together_or_in_turn(course):
     assert stored(course) == {"ann": (2, None), "bo": (2, "Fine.")}
 
 
+def test_markers_disagree_though_their_sheets_have_one_name(course):
+    (course / "other").mkdir()
+    one = marked(course, "m.csv", ann=("1", ""))
+    two = marked(course, "other/m.csv", ann=("2", ""))
+    assert "markers disagree" in read(course, one, two, status=1)
+    assert not stored(course)
+
+
 def test_an_answer_that_has_changed_is_refused(course):
     sheet = marked(course, "m.csv", ann=("2", ""))
     submit(course, "ann", student_notebook(course, **RIGHT, explain="Something else."))

@@ -115,15 +115,15 @@ def _fault(line: Line, answer: Answer | None) -> str:
 
 def _agreed(answer: Answer, lines: list[Line], refused: list[str]) -> Decision | None:
     """Whoever changed the gradebook after a sheet was written counts as another marker."""
-    marks = {line.where: line.new_mark for line in lines if line.new_mark is not None}
+    marks = [(line.where, line.new_mark) for line in lines if line.new_mark is not None]
     if answer.mark is not None and any(line.key[2] != answer.key[2] for line in lines):
-        marks["the gradebook"] = answer.mark
-    if len(set(marks.values())) > 1:
-        given = "; ".join(f"{mark:g} in {where}" for where, mark in marks.items())
+        marks.append(("the gradebook", answer.mark))
+    if len({mark for _, mark in marks}) > 1:
+        given = "; ".join(f"{mark:g} in {where}" for where, mark in marks)
         refused.append(f"{answer.student}, {answer.item.key}: markers disagree: {given}.")
         return None
     comments = [line.new_comment for line in lines if line.new_comment]
     if any(line.key[3] != answer.key[3] for line in lines):
         comments = [answer.comment, *(c for c in comments if c not in answer.comment)]
     comment = "\n\n".join(filter(None, dict.fromkeys(comments))) or answer.comment
-    return next(iter(marks.values()), answer.mark), comment
+    return marks[0][1] if marks else answer.mark, comment
