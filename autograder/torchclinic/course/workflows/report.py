@@ -2,6 +2,7 @@
 
 from torchclinic.course.data.assignment import DEALT
 from torchclinic.course.data.folder import Course
+from torchclinic.course.data.results import exercise_key
 from torchclinic.course.data.template import Role, grade_id, role_of
 from torchclinic.course.lessons.rubrics import model_answer
 from torchclinic.course.lessons.source import LessonSource
@@ -22,14 +23,11 @@ def _signs(course: Course, lesson: str, rows: list[Row]) -> list[Likeness]:
     is_dealt = DEALT in source.files  # then students are given the same rare code
     several = len(source.templates) > 1
 
-    def name(notebook: str, cell: str) -> str:
-        return f"{notebook}/{cell}" if several else cell
-
     works = {}
     for row in (row for row in rows if row.status.is_scored):
         wrong = {(f["notebook"], f["exercise"]) for f in row.failures}
         works[row.student_id] = {
-            name(t.name, key): Text(
+            exercise_key(t.name, key, several): Text(
                 answer_in(cell), cell["cell_type"] != "code", (t.name, key) in wrong
             )
             for t in source.templates
@@ -37,7 +35,9 @@ def _signs(course: Course, lesson: str, rows: list[Row]) -> list[Likeness]:
             if is_a(cell, "solution") and not (is_dealt and cell["cell_type"] == "code")
         }
     solution = {
-        name(notebook, grade_id(cell)): Text(model_answer(cell.source), cell.cell_type != "code")
+        exercise_key(notebook, grade_id(cell), several): Text(
+            model_answer(cell.source), cell.cell_type != "code"
+        )
         for notebook, cells in source.solutions.items()
         for cell in cells.cells
         if role_of(cell) is Role.ANSWER

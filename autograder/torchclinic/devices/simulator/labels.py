@@ -69,7 +69,7 @@ def storage_device(storage: Any) -> int:
 
 
 def where(tensor: Tensor) -> int:
-    return getattr(storage_of(tensor), "clinic_device", CPU)
+    return storage_device(storage_of(tensor))
 
 
 def known_place(tensor: Tensor) -> int | None:
