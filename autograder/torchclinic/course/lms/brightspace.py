@@ -40,16 +40,19 @@ def sort(items: list[Item], zone: tzinfo | None) -> Sorting:
             handin.time, handin.order = time.replace(tzinfo=zone or UTC), int(f"{time:%Y%m%d%H%M}")
         else:
             handin.notes.append(f"Its date, {last['date']}, cannot be read, so it is never late.")
+        latest = {_replaces(parts, item): when for when, parts, item in uploads}
         for when, parts, item in uploads:
-            later = [(p["file"], i) for t, p, i in uploads if t and when and t > when]
-            is_work = item.is_a(".ipynb", ".zip")
-            if any(f == parts["file"] or (is_work and i.is_a(".ipynb", ".zip")) for f, i in later):
+            if when and when != latest[_replaces(parts, item)]:
                 sorting.superseded.append((item, "a later upload replaces it"))
             else:
                 handin.items.append(replace(item, path=parts["file"]))
         sorting.handins.append(handin)
     sorting.notes += [taken_as_utc("Brightspace")] * (zone is None)
     return sorting
+
+
+def _replaces(parts: re.Match[str], item: Item) -> str:
+    return "" if item.is_a(".ipynb", ".zip") else parts["file"]
 
 
 def gradebook(header: Cells, rows: list[Cells]) -> Gradebook | None:
