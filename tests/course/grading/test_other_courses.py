@@ -136,21 +136,25 @@ def test_a_setting_shows_the_assertion_that_failed_and_no_other(tmp_path):
     (tmp_path / "source/hw").mkdir(parents=True)
     answer = "def credit():\n    ### BEGIN SOLUTION\n    return 2\n    ### END SOLUTION"
     test = (
-        "\nassert credit() > 0\n### BEGIN HIDDEN TESTS\nfor n in [2]:\n    assert (\n"
-        "        credit() == n\n    )\nassert credit() != 12345\n### END HIDDEN TESTS"
+        "\nassert credit() > 0\n### BEGIN HIDDEN TESTS\nfor n in [2][: int(credit())]:\n"
+        "    assert (\n        credit() == n\n    )\nassert credit() != 12345\n### END HIDDEN TESTS"
     )
     cells = [marked_cell(answer, "credit", solution=True), marked_cell(test, "test_credit", 2)]
     nbformat.write(nbformat.v4.new_notebook(cells=cells), tmp_path / "source/hw/hw.ipynb")
     clinic("release", cwd=tmp_path)
-    for student, value in {"one": "1", "raises": "1 / 0"}.items():
+    for student, value in {"huge": "1e999", "one": "1", "raises": "1 / 0"}.items():
         submit(tmp_path, student, returning(tmp_path, value), "hw")
     clinic("grade", cwd=tmp_path)
 
     def shown():
         clinic("feedback", cwd=tmp_path)
         pages = (path.read_text() for path in sorted(tmp_path.glob("feedback/*/hw/hw.html")))
-        return [re.findall("assert [^<]*", page) for page in pages]
+        return [re.findall(r"(?:assert|for n in) [^<]*", page) for page in pages]
 
-    assert shown() == [[], []]
+    assert shown() == [[], [], []]
     configure(tmp_path, "c = get_config()", "c.TorchClinic.show_failed_assertions = True")
-    assert shown() == [["assert credit() == n"], ["assert credit() &gt; 0"]]
+    assert shown() == [
+        ["for n in [2][:int(credit())]:"],
+        ["assert credit() == n"],
+        ["assert credit() &gt; 0"],
+    ]

@@ -4,6 +4,7 @@ import zipfile
 
 import nbformat
 import pytest
+from nbgrader.api import Gradebook
 
 from helpers import as_bytes, clinic, exported, insert, student_notebook
 from lms_helpers import cells, feedback, filed, take_in, upload, works
@@ -136,6 +137,27 @@ def test_a_groups_work_goes_to_every_member(course, group, prefix):
         ["B", "103", "", "5.00"],
     ]
     assert list(feedback(course)) == [f"{prefix}_101_9001_feedback.ipynb"]
+
+
+def test_a_groups_page_keeps_back_what_one_member_was_given(course):
+    take_in(course, {"reds_101_9001_x.ipynb": works(course)[5]}, GROUPS.format("Reds"))
+    clinic("grade", cwd=course)
+
+    def page_after(student, comment, extra=None):
+        with Gradebook(f"sqlite:///{course}/gradebook.db") as book:
+            book.find_comment("explain", "tiny", "tiny", student).manual_comment = comment
+            book.find_grade("explain", "tiny", "tiny", student).extra_credit = extra
+            book.db.commit()
+        [file] = feedback(course).values()
+        return nbformat.reads(file.decode(), 4).cells[0].outputs[0].data["text/plain"]
+
+    page = page_after("a", "Get well soon.")
+    assert "Get well" not in page and "only what you share" in page
+    page_after("b", "Tidy work.")
+    assert "5 of 9" in page_after("a", "Tidy work.")
+    page = page_after("a", "Tidy work.", extra=1.5)
+    assert "Tidy work." in page and "not passed" in page
+    assert not any(word in page for word in ("extra credit", "of 9", "marked yet"))
 
 
 def test_a_number_that_ends_a_group_or_starts_a_file(course):

@@ -44,7 +44,19 @@ def has_feedback(row: Row) -> bool:
     return not row.is_stale and (row.status.is_scored or row.status is Status.UNREADABLE)
 
 
-def page(course: Course, row: Row, notebook: str | None = None) -> bytes:
+def shared_page(course: Course, rows: list[Row]) -> bytes:
+    """One page for all of a group. What was given to one member is not shown to the others."""
+    row = rows[0]
+    if all((other.marks, other.penalty) == (row.marks, row.penalty) for other in rows):
+        return page(course, row)
+    marks = [
+        ItemMark(mark.item, comments=mark.comments * all(m.comments == mark.comments for m in rest))
+        for mark, *rest in zip(*(member.marks for member in rows), strict=True)
+    ]
+    return page(course, replace(row, marks=marks), has_marks=False)
+
+
+def page(course: Course, row: Row, notebook: str | None = None, has_marks: bool = True) -> bytes:
     sections = []
     for template in row.assignment.templates:
         if row.status.is_scored and notebook in (None, template.name):
@@ -54,7 +66,8 @@ def page(course: Course, row: Row, notebook: str | None = None) -> bytes:
                 course.config.TorchClinic.get("show_failed_assertions") and not template.is_lesson
             )
             sections += [_section(m, cells, template, row.assignment.files, shows) for m in marks]
-    return render("feedback.html", title=row.assignment.title, row=row, sections=sections)
+    title = row.assignment.title
+    return render("feedback.html", title=title, row=row, sections=sections, has_marks=has_marks)
 
 
 def as_notebook(html: bytes) -> bytes:
@@ -107,7 +120,11 @@ def _failed_statement(cell: Cell) -> str:
     line = int(arrow[1]) + blanks if arrow else 0  # IPython drops empty lines from the top
     nodes = (n for n in ast.walk(parse(source) or ast.Module([], [])) if isinstance(n, ast.stmt))
     around = [node for node in nodes if node.lineno <= line <= (node.end_lineno or 0)]
-    return ast.unparse(around[-1]) if around else ""
+    if not around:
+        return ""
+    statement = ast.unparse(around[-1])
+    is_block = any(isinstance(node, ast.stmt) for node in [*ast.walk(around[-1])][1:])
+    return statement.partition("\n")[0] if is_block else statement
 
 
 def _result(cell: Cell) -> Result:

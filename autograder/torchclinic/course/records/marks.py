@@ -57,6 +57,7 @@ class Row:
     email: str = ""
     lms_user_id: str = ""
     group: str = ""
+    is_dropped: bool = False
     status: Status = Status.MISSING
     notes: list[str] = field(default_factory=list)
     was_reviewed: bool = False  # so the notes are for the instructor alone
@@ -150,13 +151,17 @@ def rows_of(
     students = {s.id: s[1:] for s in (enrolled.filter_by(id=only) if only else enrolled)}
     records = {r.student_id: r for r in db.query(Record).filter_by(assignment=lesson)}
     submissions, unmarked = submissions_of(gradebook, lesson, only), [*map(ItemMark, items)]
-    rows = []
+    rows, dropped = [], term.dropped(gradebook)
     due = assignment and assignment.duedate
-    for student in sorted((students.keys() | handed_in.keys()) - term.dropped(gradebook)):
+    for student in sorted(students.keys() | handed_in.keys()):
         row = Row(source, student, marks=unmarked, duedate=penalties.due(lesson, student, due))
         row.first_name, row.last_name, row.email, row.lms_user_id = (
             t or "" for t in students.get(student, [""] * 4)
         )
+        rows.append(row)
+        if student in dropped:  # their marks are neither read nor brought up to date
+            row.is_dropped = True
+            continue
         submission, record = submissions.get(student), records.get(student)
         if record and (submission or not Status(record.status).is_scored):
             _read_record(row, record, submission, handed_in.get(student))
@@ -171,7 +176,6 @@ def rows_of(
             row.duedate = submission.duedate
             if row.status.is_scored:
                 _fill_in(row, submission, items)
-        rows.append(row)
     db.commit()
     return rows
 

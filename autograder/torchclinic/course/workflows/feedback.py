@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from torchclinic.course.data.folder import Course
 from torchclinic.course.files import remove_folder, replace_folder
 from torchclinic.course.intake.ledger import feedback_names
-from torchclinic.course.records.feedback import as_notebook, has_feedback, page
+from torchclinic.course.records.feedback import as_notebook, has_feedback, page, shared_page
 from torchclinic.course.records.marks import Row
 
 # `nbgrader release_feedback` finds a student's inbox by these.
@@ -43,11 +43,11 @@ def feedback_zip(course: Course, rows: list[Row]) -> bytes:
     """A page a student, named as their LMS wants it. Several lessons get a folder each."""
     rows = [row for row in rows if has_feedback(row)]
     names = {lesson: feedback_names(course.root, lesson) for lesson in {r.lesson for r in rows}}
-    pages: dict[str, Row] = {}
+    pages: dict[str, list[Row]] = {}
     for row in rows:  # a group has one name, and its LMS passes the page on to each member
         name = names[row.lesson].get(row.student_id) or f"{row.student_id}.html"
-        pages.setdefault(f"{row.lesson}/{name}" if len(names) > 1 else name, row)
-    return _zipped((name, _to_open_as(name, page(course, row))) for name, row in pages.items())
+        pages.setdefault(f"{row.lesson}/{name}" if len(names) > 1 else name, []).append(row)
+    return _zipped((n, _to_open_as(n, shared_page(course, group))) for n, group in pages.items())
 
 
 def _to_open_as(name: str, html: bytes) -> bytes:

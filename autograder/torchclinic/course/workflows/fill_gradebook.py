@@ -31,6 +31,7 @@ _SPELLINGS = {
 _EXCUSED = {"ex", "excused", "exempt", "exempted", "n/a"}
 _MOST_TITLE_ROWS = 50
 _NO_WORK, _EXCUSAL, _LOCKED = "as they handed in nothing", "as excused there", "as locked there"
+_DROPPED = "as dropped"
 
 
 @dataclass
@@ -42,7 +43,7 @@ class Filled:
 
     @property
     def needs_a_person(self) -> bool:
-        return bool(self.left_out.keys() - {_NO_WORK, _EXCUSAL})
+        return bool(self.left_out.keys() - {_NO_WORK, _EXCUSAL, _DROPPED})
 
 
 def fill(
@@ -53,7 +54,7 @@ def fill(
         raise InputError(f"{theirs} is a workbook; export the gradebook as CSV or plain text.")
     table, dialect = read_csv(data, _HEADER, encoding)
     header, body, book = _recognise(table, theirs)
-    rows = read_rows(course, [lesson])
+    rows = read_rows(course, [lesson], with_dropped=True)
     if all(row.score is None for row in rows):
         raise InputError(f"Nobody has a mark in {lesson} yet; run `clinic grade`.")
     column, out_of = _column(book, wanted, rows[0], theirs), rows[0].max_score
@@ -146,7 +147,9 @@ def _decimal_sign(body: dict[int, Cells], dialect: Dialect) -> str:
 
 def _why_no_mark(row: Row | None) -> str:
     if row is None:
-        return "unmatched, as dropped or not in this course"
+        return "unmatched, as not in this course"
+    if row.is_dropped:
+        return _DROPPED
     if row.status is Status.MISSING:
         return _NO_WORK
     if row.status is Status.ERROR or row.is_stale:

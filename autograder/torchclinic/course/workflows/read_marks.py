@@ -17,7 +17,9 @@ def read_work(course: Course, lesson: str, student: str) -> tuple[Handed, Submis
     return Handed(lesson, student, found.timestamp, found.digest), found
 
 
-def read_rows(course: Course, lessons: list[str], only: str | None = None) -> list[Row]:
+def read_rows(
+    course: Course, lessons: list[str], only: str | None = None, with_dropped: bool = False
+) -> list[Row]:
     """A row for each lesson and each student who is enrolled or has handed in work."""
     rows = []
     with open_gradebook(course) as gradebook:
@@ -34,5 +36,5 @@ def read_rows(course: Course, lessons: list[str], only: str | None = None) -> li
                 if entry := filed.get(row.student_id):
                     row.group, row.marked_late = entry.group, entry.late
                 row.outdated += edits if row.status is not Status.MISSING else []
-            rows += found
+            rows += [row for row in found if with_dropped or not row.is_dropped]
     return rows
