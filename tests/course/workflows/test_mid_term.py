@@ -16,6 +16,7 @@ from helpers import (
     student_notebook,
     submit,
 )
+from lms_helpers import cells, upload
 
 TOTAL = "# %% [markdown]\n# Write `total`"
 WHY = "# %% [markdown]\n# Why did"
@@ -105,6 +106,8 @@ def test_a_dropped_student_is_in_nothing_and_loses_nothing(course):
     clinic("feedback", cwd=course)
     assert list(exported(course)) == [path.name for path in course.glob("feedback/*")] == ["bo"]
     assert ">ann" not in (course / "reports/class.html").read_text()
+    said, filled = upload(course, "Username,tiny [Total Pts: 9 Score] |1\nann,\nbo,\n")
+    assert "as dropped: ann" in said and cells(filled, "utf-8-sig")[1:] == [["bo", "5.00"]]
     clinic("drop", "ann", "--undo", cwd=course)
     assert exported(course) == before
 
@@ -144,7 +147,8 @@ def test_a_change_is_seen_first_and_keeps_what_people_entered(course, change, an
     assert "0 graded now" in clinic("grade", cwd=course).stdout
     clinic("release", "--check", cwd=course)
     clinic("feedback", cwd=course)
-    assert "Name the cure." in (course / "feedback/ann/tiny/tiny.html").read_text()
+    page = (course / "feedback/ann/tiny/tiny.html").read_text()
+    assert "Name the cure." in page and "put back" not in page
     assert "Neat." in next(course.glob(".clinic/before-regrade/*")).read_text()
     with Gradebook(f"sqlite:///{course}/gradebook.db") as book:
         assert book.find_submission("tiny", "ann").score == ann

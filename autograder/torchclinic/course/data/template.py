@@ -4,7 +4,7 @@ import hashlib
 import re
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from nbformat import NotebookNode
@@ -30,6 +30,11 @@ class Role(Enum):
 
 def nbgrader_metadata(cell: NotebookNode) -> dict[str, Any]:
     metadata = cell.metadata.get("nbgrader")
+    return metadata if isinstance(metadata, dict) else {}
+
+
+def clinic_metadata(notebook: NotebookNode) -> dict[str, Any]:
+    metadata = notebook.metadata.get("torchclinic")
     return metadata if isinstance(metadata, dict) else {}
 
 
@@ -72,6 +77,7 @@ def hidden_part(source: str) -> str:
     return "".join(_HIDDEN_REGION.findall(source))
 
 
+@lru_cache(maxsize=512)  # most cells are the same in every submission
 def essence(source: str) -> str:
     """A cell's text as a student sees it, less the white space that editors change."""
     visible = _HIDDEN_REGION.sub("", source) if "END HIDDEN TESTS" in source else source

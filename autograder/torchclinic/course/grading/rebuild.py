@@ -11,6 +11,7 @@ from torchclinic.course.data.template import (
     Role,
     Template,
     answer_names,
+    clinic_metadata,
     essence,
     grade_id,
     role_of,
@@ -62,6 +63,8 @@ class _Rebuilder:
     def __init__(self, template: Template, notebook: NotebookNode) -> None:
         self.template = template
         self.found = match_cells(template, notebook)
+        built = clinic_metadata(template.notebook).get("built")
+        self.is_of_this_build = clinic_metadata(notebook).get("built") in (None, built)
         self.notes: list[str] = []
         self.answered_above: set[int] = set()
 
@@ -131,7 +134,9 @@ class _Rebuilder:
         restored = [
             self._name(index)
             for index in locked
-            if not self._copies(index) or any(map(self._is_tampered, self._copies(index)))
+            # A test that was added after the notebook went out is not one that its student lost.
+            if (self.is_of_this_build and not self._copies(index))
+            or any(map(self._is_tampered, self._copies(index)))
         ]
         if restored:
             listed = ", ".join(restored[:4]) + (" and others" if len(restored) > 4 else "")

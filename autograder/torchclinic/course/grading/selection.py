@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from nbformat import NotebookNode
 
 from torchclinic.course.data.limits import Unreadable
-from torchclinic.course.data.template import Template
+from torchclinic.course.data.template import Template, clinic_metadata
 from torchclinic.course.grading.matching import likeness
 from torchclinic.course.grading.notebook_file import read_notebook
 from torchclinic.course.grading.rebuild import Rebuilt, rebuild
@@ -77,8 +77,7 @@ def _may_be_notebook(name: str, data: bytes) -> bool:
 
 
 def _stranger(name: str, notebook: NotebookNode, assignment: str) -> str:
-    ours = notebook.metadata.get("torchclinic")
-    lesson = ours.get("lesson") if isinstance(ours, dict) else None
+    lesson = clinic_metadata(notebook).get("lesson")
     if isinstance(lesson, str) and lesson != assignment:
         return f"{name} is the notebook of {lesson[:80]}, not of {assignment}."
     return f"{name} holds none of the cells or answers of {assignment}."
