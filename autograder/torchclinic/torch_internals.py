@@ -67,6 +67,7 @@ FOR_DIAGNOSIS = {
     "tree_map": "torch.utils._pytree:tree_map",
 }
 NAMES = FOR_DEVICES | FOR_DIAGNOSIS
+ORDINARY = (torch.Tensor, torch.nn.Parameter)
 # Replaced too, but only CUDA builds have them to begin with.
 CUDA_ONLY_NAMES = {
     "scatter": "torch._C:_scatter",
@@ -147,7 +148,7 @@ def hook_tables(modules: Iterable[torch.nn.Module]) -> list[dict[int, Any]]:
         table
         for owner in owners
         for name, table in vars(owner).items()
-        if name.startswith("_") and "_hooks" in name and isinstance(table, dict)
+        if "_hooks" in name and name.startswith("_") and isinstance(table, dict)
     ]
 
 
@@ -219,6 +220,16 @@ def global_default_device() -> torch.device | None:
     """What `torch.set_default_device` was last given."""
     context = getattr(_get("global_device"), "device_context", None)
     return None if context is None else context.device
+
+
+@contextlib.contextmanager
+def beneath_modes(*values: object) -> Iterator[None]:
+    """Read ordinary tensors without the simulator's cost. A subclass would crash down there."""
+    if all(type(value) in ORDINARY for value in values):
+        with _get("no_function_modes")(), _get("no_dispatch_modes")():
+            yield
+    else:
+        yield
 
 
 @contextlib.contextmanager

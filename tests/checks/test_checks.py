@@ -6,8 +6,10 @@ import warnings
 
 import pytest
 import torch
+from torch.testing._internal.two_tensor import TwoTensor
 
 import torchclinic as clinic
+from torchclinic import gpus
 from torchclinic.checks import Exercise, Lesson, NotAttempted, Wrong, diagnose, html, is_close
 from torchclinic.checks.result import CheckFailed, Outcome, Result
 from torchclinic.errors import CannotJudge, InputError, Unavailable
@@ -160,6 +162,14 @@ def test_students_text_stays_text_in_html():
 )
 def test_is_close(actual, close):
     assert is_close(actual, [1.0]) is close
+
+
+@pytest.mark.parametrize("value", [1.0, 2.0])
+def test_is_close_reads_simulated_gpus_and_tensors_that_wrap_others(value):
+    with gpus(2, quiet=True):
+        assert is_close(torch.ones(2, device="cuda:1") * value, torch.ones(2)) is (value == 1)
+    wrapper = TwoTensor(torch.full((2,), value), torch.full((2,), value))
+    assert is_close(wrapper, torch.ones(2)) is (value == 1)
 
 
 def test_a_demonstration_must_raise_the_error_that_it_names(capsys):

@@ -87,21 +87,23 @@ def is_close(actual: object, expected: object, rtol: float = 1e-4, atol: float =
         return True
     import torch
 
+    from torchclinic import torch_internals
+
     def plain(value: object) -> torch.Tensor:
         if isinstance(value, torch.Tensor):  # a subclass may answer comparisons as it likes
-            is_plain = type(value) in (torch.Tensor, torch.nn.Parameter)
+            is_plain = type(value) in torch_internals.ORDINARY
             return value if is_plain else torch.Tensor.as_subclass(value, torch.Tensor)
         return torch.tensor(value, dtype=torch.float64, device="cpu")
 
-    wanted = plain(expected)
-    try:
-        found = plain(actual)
-        if (found.device, found.dtype) == (wanted.device, wanted.dtype) and torch.equal(
-            found, wanted
-        ):
-            return True  # the usual case, and far quicker
-        found = torch.detach(found).cpu().double()
-    except (TypeError, ValueError, RuntimeError):
-        return False
-    wanted = wanted.detach().cpu().double()
-    return found.shape == wanted.shape and torch.allclose(found, wanted, rtol=rtol, atol=atol)
+    with torch_internals.beneath_modes(actual, expected):
+        wanted = plain(expected)
+        try:
+            found = plain(actual)
+            is_alike = (found.device, found.dtype) == (wanted.device, wanted.dtype)
+            if is_alike and torch.equal(found, wanted):
+                return True  # the usual case, and far quicker
+            found = torch.detach(found).cpu().double()
+        except (TypeError, ValueError, RuntimeError):
+            return False
+        wanted = wanted.detach().cpu().double()
+        return found.shape == wanted.shape and torch.allclose(found, wanted, rtol=rtol, atol=atol)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -50,10 +51,13 @@ def _parts(model: nn.Module) -> dict[str, list[object]]:
 def _content(tensor: Tensor | None) -> object:
     from torch.nn.parameter import is_lazy
 
+    from torchclinic.torch_internals import beneath_modes
+
     if tensor is None or is_lazy(tensor) or tensor.is_meta:
         return None
-    values = tensor.detach().to_dense().tolist()
-    return tensor.device, tensor.dtype, repr(values)  # as text, NaN equals itself
+    with beneath_modes(tensor):
+        values = tensor.detach().to_dense().tolist()
+    return tensor.device, tensor.dtype, pickle.dumps(values)  # as bytes, NaN equals itself
 
 
 @contextmanager

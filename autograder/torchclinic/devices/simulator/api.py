@@ -11,7 +11,7 @@ from torchclinic.tracebacks import drop_frames
 
 from ..errors import not_simulated
 from . import labels, rules
-from .labels import CPU, first_gpu, index_of, label, tensors_in, where
+from .labels import CPU, first_gpu, index_of, is_ordinary, known_place, label, tensors_in, where
 from .methods import OVERRIDES
 
 # These may share memory with their argument, which must not be relabelled.
@@ -24,9 +24,19 @@ _DEVICE_BLIND = {
         getattr(Tensor, name).__get__
         for name in ("dtype", "shape", "ndim", "is_sparse", "requires_grad", "is_leaf", "grad_fn")
     ),
-    *(Tensor.dim, Tensor.size, Tensor.numel, Tensor.__len__, Tensor.__hash__),
+    *(Tensor.dim, Tensor.size, Tensor.numel, Tensor.element_size, Tensor.__len__, Tensor.__hash__),
     *(Tensor.is_floating_point, Tensor.is_complex, torch.is_floating_point, torch.is_complex),
     torch_internals.set_grad_mode,
+}
+# These draw no random number, and on one device they can break no rule. So `kernels` need not see
+# their operators, which would take several times as long.
+_SIMPLE_NAMES = """abs add add_ addcdiv_ addcmul_ all allclose cat chunk clone detach div double
+    equal isclose item lerp_ linear mean mul mul_ relu split sqrt square sub sum tanh view_as"""
+_SIMPLE = {
+    function
+    for owner in (torch, torch.nn.functional, Tensor)
+    for name in _SIMPLE_NAMES.split()
+    if callable(function := getattr(owner, name, None))
 }
 
 
@@ -45,6 +55,12 @@ class Api(TorchFunctionMode):
 def _simulate(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if func in OVERRIDES:
         return OVERRIDES[func](*args, **kwargs)
+    if func in _SIMPLE and (place := _one_place([*args, *kwargs.values()])) is not None:
+        with torch_internals.no_dispatch_modes():
+            result = func(*args, **kwargs)
+        for tensor in tensors_in(result):
+            label(tensor, place)
+        return result
     if func is torch.device:
         return func("cuda", *args) if args and type(args[0]) is int else func(*args, **kwargs)
     if func in _RNNS:
@@ -59,6 +75,16 @@ def _simulate(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if func in (torch_internals.pack_padded, torch_internals.pad_packed):
         label(result[1], CPU)  # lengths live on the host
     return result
+
+
+def _one_place(arguments: list[Any]) -> int | None:
+    """The device that all these tensors are on, if there is nothing else to know about them."""
+    places = {known_place(t) if is_ordinary(t) else None for t in tensors_in(arguments)}
+    return places.pop() if len(places) == 1 and not _is_autocasting() else None
+
+
+def _is_autocasting() -> bool:
+    return torch.is_autocast_enabled("cuda") or torch.is_autocast_enabled("cpu")
 
 
 def _call(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -80,7 +106,7 @@ def _call(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if is_factory:  # tensor(t) follows t, but arange(t) and tensor([t]) do not
         inputs = [value for value in inputs if func in _FROM_DATA and isinstance(value, Tensor)]
     ambient = first_gpu(tensors_in(inputs)) if target is None or func in _SHARING else target
-    if ambient != CPU and (torch.is_autocast_enabled("cuda") or torch.is_autocast_enabled("cpu")):
+    if ambient != CPU and _is_autocasting():
         raise not_simulated("Autocast on a GPU tensor")
     if isinstance(kwargs.get("generator"), torch.Generator):
         rules.check_generator(kwargs["generator"], ambient)

@@ -31,6 +31,10 @@ _operator = functools.cache(_Operator)
 
 
 class Kernels(torch_internals.DispatchMode):
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # it costs every operator a wrapper, and a simulation compiles nothing
+
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         with torch_internals.no_function_modes():

@@ -7,6 +7,7 @@ GPU memory.
 import dataclasses
 import threading
 from collections.abc import Iterable
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -64,6 +65,18 @@ def storage_of(tensor: Tensor) -> Any:
         )
 
 
+def is_ordinary(tensor: Tensor) -> bool:
+    """Whether `kernels` may be passed by: no subclass, hidden copy or other mode is at work."""
+    with torch_internals.no_function_modes():
+        return (
+            type(tensor) in torch_internals.ORDINARY
+            and tensor.layout is torch.strided
+            and tensor.is_cpu
+            and tensor.is_contiguous()
+            and torch_internals.dispatch_mode_count() == 1
+        )
+
+
 def storage_device(storage: Any) -> int:
     return getattr(storage, "clinic_device", CPU)
 
@@ -89,7 +102,7 @@ def label(tensor: Tensor, index: int, guess: bool = False) -> Tensor:
 
 
 def tensors_in(value: Any) -> list[Tensor]:
-    if type(value) is Tensor:
+    if type(value) in torch_internals.ORDINARY:
         return [value]
     if type(value) in _PLAIN:
         return []
@@ -141,7 +154,9 @@ def gpu_index(device: Any = None) -> int:
 
 def move(tensor: Tensor, index: int, copy: bool = False, **options: Any) -> Tensor:
     source = where(tensor)
-    moved = tensor.to(copy=copy or source != index, **options)
+    copy = copy or source != index
+    with torch_internals.no_dispatch_modes() if is_ordinary(tensor) else nullcontext():
+        moved = tensor.to(copy=copy, **options)
     with torch_internals.no_function_modes():
         if source != index and moved.grad_fn is not None:  # the gradient goes back the same way
             moved.grad_fn.register_hook(

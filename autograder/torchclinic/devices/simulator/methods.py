@@ -16,7 +16,7 @@ _Tensor: Any = Tensor  # its properties' descriptors are not in torch's type stu
 
 
 def _device(t: Tensor) -> torch.device:
-    return t.device if where(t) == CPU else torch.device(name_of(where(t)))
+    return t.device if (index := where(t)) == CPU else torch.device(name_of(index))
 
 
 def _parse_to(*args: Any, **kwargs: Any) -> Any:
