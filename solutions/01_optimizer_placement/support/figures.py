@@ -3,21 +3,24 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from torchclinic import views
+from torchclinic import gpus, views
 
 Drawing = Callable[[], Any]
 
 
 def links(model: nn.Module, optimizer: Optimizer | Sequence[Optimizer]) -> Drawing:
-    """The links as they are now: simulated GPUs are gone by the time that a figure is shown."""
-    try:
-        figure = views.optimizer_links(model, optimizer)
-    except Exception:  # a figure must not change the verdict; the check will say that it failed
-        return lambda: views.optimizer_links(model, optimizer)
-    return lambda: figure
+    """Drawn with the GPUs that there are now: they are gone by the time that a figure is shown."""
+    count = torch.cuda.device_count()
+
+    def draw() -> Any:
+        with gpus(count, quiet=True):
+            return views.optimizer_links(model, optimizer)
+
+    return draw
 
 
 def two_runs(

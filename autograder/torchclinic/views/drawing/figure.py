@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import matplotlib.figure
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from torchclinic.errors import InputError
 from torchclinic.picture import picture
-from torchclinic.views.drawing.text import DPI, font, wrap
+from torchclinic.views.drawing.text import DPI, font, unhinted, wrap
 from torchclinic.views.style import INK, MUTED, PAPER, RULE, SERIES, WIDTH
 
 MARGIN = 0.25
@@ -22,6 +23,10 @@ class Figure(matplotlib.figure.Figure):
     """A figure that shows itself in a notebook, and describes itself everywhere else."""
 
     description = "An empty figure."
+
+    def draw(self, renderer: RendererBase) -> None:
+        with unhinted():
+            super().draw(renderer)
 
     def png(self) -> bytes:
         buffer = io.BytesIO()

@@ -1,8 +1,9 @@
 """Measure and wrap text, and keep it literal: a `$` in a name is a dollar sign."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
+from matplotlib import rc_context
 from matplotlib.backends.backend_agg import get_hinting_flag
 from matplotlib.font_manager import FontProperties, findfont
 from matplotlib.ft2font import FT2Font
@@ -11,6 +12,10 @@ from torchclinic.views.style import INK
 from torchclinic.words import shorten
 
 DPI = 200  # shown at half size, so that it is crisp on a dense screen
+# At that size hinting shows no gain, and takes a quarter of a figure's time.
+unhinted = partial(rc_context, {"text.hinting": "no_hinting"})
+with unhinted():
+    _NO_HINTING = get_hinting_flag()  # its name differs between versions
 
 
 def _properties(mono: bool, bold: bool, size: float = 10) -> FontProperties:
@@ -39,11 +44,11 @@ def _has_glyph(char: str, mono: bool, bold: bool) -> bool:
 
 @cache
 def _advance(char: str, size: float, mono: bool, bold: bool) -> float:
-    """A character's width in inches, as hinting will round it."""
+    """A character's width in inches."""
     face = _face(mono, bold)
     face.set_size(size, DPI)
     # Where the next one starts. `horiAdvance` is in other units before matplotlib 3.11.
-    starts = face.set_text(f"{char}|", flags=get_hinting_flag())
+    starts = face.set_text(f"{char}|", flags=_NO_HINTING)
     return float(starts[-1][0]) / 64 / DPI
 
 
