@@ -1,8 +1,8 @@
-"""`import`, `export` and `report` on a large class that is not graded yet.
+"""`import`, `export` and `report` on a whole course, with one lesson's work not graded yet.
 
 python benchmarks/records.py STUDENTS [CHECKOUT ...]
 
-Each other checkout runs its own code on its own lesson, in turn with this one.
+Each other checkout runs its own code on its own lessons, in turn with this one.
 """
 
 import os
@@ -29,7 +29,7 @@ COMMANDS = {
 
 def make_course(folder: Path, checkout: Path, students: int) -> None:
     for part in ("solutions", "notebooks"):
-        shutil.copytree(checkout / part / LESSON, folder / part / LESSON)
+        shutil.copytree(checkout / part, folder / part)
     shutil.copy(checkout / "nbgrader_config.py", folder)
     notebook = (folder / "notebooks" / LESSON / f"{LESSON}.ipynb").read_text()
     roster = ["Student ID,First name,Last name,Canvas ID"]

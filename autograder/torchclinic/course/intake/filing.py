@@ -60,13 +60,13 @@ class Cabinet:
 
     def put(self, student_id: str, files: dict[str, Item]) -> Path | None:
         """Make `files` the student's work. Returns where any earlier work now is."""
-        draft = self._staging / "draft"
+        ready = draft = self._staging / "draft"
         draft.mkdir(parents=True)
         for path, item in files.items():
             (draft / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(item.stored, draft / path)
-        ready = self._staging / "ready" / student_id / self.lesson
-        _move(draft, ready)
+        if self.folder(student_id).exists():  # a swap takes two steps, which `tidy` can finish
+            _move(draft, ready := self._staging / "ready" / student_id / self.lesson)
         previous = self._shelve(student_id)
         _move(ready, self.folder(student_id))
         return previous
