@@ -33,6 +33,7 @@ STOCK_CONFIG = """c = get_config()
 c.CourseDirectory.source_directory = "solutions"
 c.CourseDirectory.release_directory = "notebooks"
 """
+SAMPLE_SECONDS = 4  # a look at the memory takes a core from the workers for some 50 ms
 NBGRADER, CLINIC = ([sys.executable, "-m", name] for name in ("nbgrader", "torchclinic"))
 
 
@@ -77,7 +78,7 @@ def timed(command: list[str], folder: Path, **settings: str) -> tuple[float, flo
         )
         while True:
             with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
-                status = process.wait(1)
+                status = process.wait(SAMPLE_SECONDS)
                 break
             used = 0
             for member in [process, *process.children(recursive=True)]:

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -93,6 +94,7 @@ def _read_starters() -> dict[str, str]:
     return json.loads(path.read_bytes()) if path and path.exists() else {}
 
 
+@lru_cache(maxsize=64)
 def _code(source: str) -> str:
     tree = None if source.lstrip().startswith("%%") else parse(source)
     return ast.dump(tree) if tree else "".join(re.sub(r"//.*", "", source).split())

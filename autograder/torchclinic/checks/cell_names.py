@@ -4,8 +4,12 @@ import ast
 import re
 import symtable
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TypeVar
+
+T = TypeVar("T")
 
 _WORD = re.compile(r"[^\W\d]\w*")
 _DEFINITION = re.compile(r"^(?:async\s+def|def|class)\s+(\w+)", re.MULTILINE)
@@ -27,18 +31,26 @@ class Names:
 
 def parse(source: str) -> ast.Module | None:
     """The cell's syntax tree, with IPython's own syntax translated; None if it has none."""
-    from IPython.core.inputtransformer2 import TransformerManager
+    return _read(source, ast.parse)
 
+
+def _read(source: str, reader: Callable[[str], T]) -> T | None:
     if len(source) > _MAX_PARSED:
         return None
     # Plain Python is tried first, since IPython's translation is slow.
-    for translate in (str, TransformerManager().transform_cell):
+    for translate in (str, _translated):
         try:
             with warnings.catch_warnings(action="ignore"):
-                return ast.parse(translate(source))
+                return reader(translate(source))
         except Exception:  # a student's cell can be anything, and the translator is fragile
             continue
     return None
+
+
+def _translated(source: str) -> str:
+    from IPython.core.inputtransformer2 import TransformerManager
+
+    return TransformerManager().transform_cell(source)
 
 
 def without_python_magic(source: str) -> str:
@@ -53,12 +65,8 @@ def names_in(source: str) -> Names:
     if source.lstrip().startswith("%%"):
         arguments = source.lstrip().partition("\n")[0].split()[1:2]
         return Names(frozenset(filter(str.isidentifier, arguments)), nothing, nothing, nothing)
-    try:
-        tree = parse(source)
-        table = symtable.symtable(ast.unparse(tree), "cell", "exec") if tree else None
-    except (SyntaxError, RecursionError, ValueError):
-        tree = table = None
-    if tree is None or table is None:
+    table = _read(source, lambda code: symtable.symtable(code, "cell", "exec"))
+    if table is None:
         words = frozenset(_WORD.findall(source))
         return Names(frozenset(_DEFINITION.findall(source)), nothing, nothing, words)
 

@@ -11,6 +11,7 @@ import pdb
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -83,17 +84,22 @@ def before_answer(source: str) -> None:
     """
     _restore_functions()
     notebook, originals = _notebook(), vars(builtins) | _set_up
-    for node in ast.walk(parse(source) or ast.Module([], [])):
-        match node:
-            case ast.Attribute(value=ast.Name(id=name), attr=attribute):
-                needed = attribute
-            case ast.Call(func=ast.Name(id=name)):
-                needed = "__call__"
-            case _:
-                continue
+    for name, needed in _attributes_needed(source):
         current = notebook.get(name, vars(builtins).get(name))
         if hasattr(originals.get(name), needed) and not hasattr(current, needed):
             notebook[name] = originals[name]
+
+
+@lru_cache(maxsize=8)  # each of an answer's tests asks
+def _attributes_needed(source: str) -> list[tuple[str, str]]:
+    needed = []
+    for node in ast.walk(parse(source) or ast.Module([], [])):
+        match node:
+            case ast.Attribute(value=ast.Name(id=name), attr=attribute):
+                needed.append((name, attribute))
+            case ast.Call(func=ast.Name(id=name)):
+                needed.append((name, "__call__"))
+    return needed
 
 
 def run_test(source: str, answer: str, token: str) -> object:
@@ -164,13 +170,15 @@ def _publish(token: str, result: Result) -> None:
 
 
 def _guarded_functions() -> Iterator[_Guarded]:
-    for module_name, module in list(sys.modules.items()):
+    for module_name in list(sys.modules):  # touching every module would cost a fork its pages
         if module_name == "torchclinic" or module_name.startswith(_OUR_MODULES):
+            module = sys.modules[module_name]
             for owner in (module, *_classes(module)):
                 for name, value in vars(owner).items():
                     if callable(value) or isinstance(value, lesson.Lesson):
                         yield _Guarded(owner, name, value, _code_of(value), True)
         elif module_name in _TORCH_MODULES:
+            module = sys.modules[module_name]
             for name, value in list(vars(module).items()):
                 if callable(value) and not name.startswith("_"):
                     yield _Guarded(module, name, value, _code_of(value), name in _COMPARISONS)

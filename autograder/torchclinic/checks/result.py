@@ -1,6 +1,6 @@
 """The one result type: what a check found, as plain data."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Self
 
@@ -43,7 +43,7 @@ class Result:
         return " ".join(part for part in parts if part)
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key != "hints"}
+        return {key: value for key, value in vars(self).items() if key != "hints"}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:

@@ -1,5 +1,7 @@
 """The `clinic` command: arguments and printing only."""
 
+import atexit
+import gc
 import importlib
 import sys
 from collections.abc import Callable
@@ -54,6 +56,10 @@ for _panel, _commands in _PANELS.items():
 
 
 def main() -> None:
+    # Most objects are the libraries' own, and never become garbage, so look at them seldom.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    sys.setswitchinterval(0.0005)  # a kernel stands idle while its worker waits for another thread
     importlib.import_module("torchclinic.course.hooks.no_iri_grammar")
     importlib.import_module("torchclinic.course.hooks.no_server_extensions")
     try:

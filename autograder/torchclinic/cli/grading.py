@@ -46,11 +46,14 @@ def grade(
     course: CourseOption = HERE,
 ) -> None:
     """Grade submitted/ into autograded/ and gradebook.db."""
+    opened = open_course(course)
+    if scheduler is None:
+        _start_warming(opened, opened.lessons(lesson), force)
+
     from torchclinic.course.grading.batch import Options
     from torchclinic.course.workflows.grade import Progress, grade_work, submitted_work
     from torchclinic.course.workflows.read_marks import read_rows
 
-    opened = open_course(course)
     work = submitted_work(opened, opened.lessons(lesson))
     if not work:
         say(f"There is no work under {opened.directory.submitted_directory}/ to grade.")
@@ -98,6 +101,21 @@ def score(
         say(json.dumps(_as_json(scored)) if as_json else _as_text(scored))
         doubtful |= scored.graded.status != "graded"
     finish(doubtful)
+
+
+def _start_warming(course: "Course", lessons: list[str], force: bool) -> None:
+    """If a lesson's kernel is likely to be needed. The folders tell sooner than the gradebook."""
+    from torchclinic.course.execution.forkserver.client import warm_for_a_lesson
+    from torchclinic.course.execution.sandbox.level import sandbox_level
+
+    if any(
+        force or not course.autograded(lesson, student).exists()
+        for lesson in lessons
+        if (course.source(lesson) / "support").is_dir()
+        for student in course.students_with_work(lesson)
+    ):
+        sandbox_level()  # its trial would otherwise wait behind the imports
+        warm_for_a_lesson()
 
 
 def settle_sandbox(course: "Course", required: bool, local: bool = True) -> None:

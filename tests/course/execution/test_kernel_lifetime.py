@@ -203,3 +203,15 @@ def test_the_way_of_macos_and_windows_works_too(run, monkeypatch):
     monkeypatch.setattr(start, "HAS_KEEPERS", False)
     shown = run("import os; os.getppid()", "os._exit(3)")
     assert shown == [str(os.getpid()), "ended Python, with exit status 3"]
+
+
+def test_a_server_that_was_warmed_ahead_starts_the_kernels(run, monkeypatch):
+    monkeypatch.setenv("CLINIC_DEVICE", "cpu")
+    monkeypatch.setattr(forkserver, "_server", None)
+    forkserver.warm_for_a_lesson()
+    warmed = forkserver._server
+    try:
+        assert run("import sys; 'tor' 'ch' in sys.modules") == ["True"]  # no cell names it
+        assert forkserver._server is warmed
+    finally:
+        warmed.kill()

@@ -14,6 +14,7 @@ class Code:
     source: str
     seconds: float
     after_failure: bool = False  # it does nothing after a cell that ran, so a runner may skip it
+    is_call: bool = False  # one expression of ours, in plain Python
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Job:
     limits: Limits
     kernel_name: str = ""  # empty for the Python that we run in
     trusted: bool = False  # no cell or file is a student's, so the job may fill the C++ cache
+    joins: bool = False  # neighbouring calls may share a request
 
     def mentions(self, word: str) -> bool:
         sources = (data for name, data in self.files.items() if name.endswith(".py"))
@@ -40,5 +42,6 @@ class CellRun:
     stopped: str = ""  # why the kernel had to be given up, as in "The cell {stopped}."
 
 
-# Returns a run for each cell, up to and including the first one that was stopped.
+# Returns a run for each cell, up to and including the first one that was stopped. If joined
+# calls were stopped it returns none, and the job must be run again without joining.
 Runner = Callable[[Job], list[CellRun]]

@@ -64,11 +64,13 @@ def grade_all(
     waiting = ((key, replace(task, batch=batch)) for key, task in tasks)
     running: dict[Future[Graded], tuple[Key, Task]] = {}
     references: dict[tuple[str, ...], Graded] = {}
-    while True:
+
+    def top_up() -> None:
         for key, task in islice(waiting, 2 * pool.count - len(running)):
             running[pool.executor.submit(grade, task)] = key, task
-        if not running:
-            return
+
+    top_up()
+    while running:
         for future in wait(running, return_when=FIRST_COMPLETED).done:
             key, task = running.pop(future)
             graded, name = _outcome(future), task.assignment.name
@@ -76,9 +78,12 @@ def grade_all(
                 notebooks = (name, *(template.name for template in task.assignment.templates))
                 if notebooks not in references:
                     reference = replace(task, files=solution_of(name), refused={}, student=())
-                    references[notebooks] = _outcome(pool.executor.submit(grade, reference))
+                    solved = pool.executor.submit(grade, reference)
+                    top_up()  # for the other workers, while we wait
+                    references[notebooks] = _outcome(solved)
                 graded = _confirmed(graded, references[notebooks], task)
             yield key, graded
+        top_up()
 
 
 def _outcome(future: Future[Graded]) -> Graded:

@@ -17,6 +17,7 @@ from torchclinic.course.execution.runners.under_nbval import run_under_nbval
 from torchclinic.course.execution.sandbox.level import sandbox_level
 from torchclinic.course.files import Files, digest
 from torchclinic.course.grading.autograded import autograded_notebook
+from torchclinic.course.grading.bytecode import bytecode_of
 from torchclinic.course.grading.meddling import meddling
 from torchclinic.course.grading.rebuild import Rebuilt
 from torchclinic.course.grading.running import Execution, error_text, execute
@@ -64,7 +65,8 @@ def _grade(task: Task) -> Graded:
             continue
         rebuilt = selection.chosen[template.name][1]
         _prepare_cpp(template, task)
-        execution = execute(rebuilt, beside, task.assignment.limits, runner)
+        compiled = bytecode_of(task.assignment.files) if template.is_lesson else {}
+        execution = execute(rebuilt, beside | compiled, task.assignment.limits, runner)
         scores = score(rebuilt, execution, beside)
         marks += scores.marks.values()
         notes += rebuilt.notes + scores.notes

@@ -44,15 +44,22 @@ def guard_call(function: str, *arguments: str | bool, module: str = "guard") -> 
     return f"{imported}.{function}({', '.join(map(repr, arguments))})"
 
 
+def _guard_code(seconds: float, function: str, *arguments: str) -> Code:
+    return Code(guard_call(function, *arguments), seconds, is_call=True)
+
+
 def execute(rebuilt: Rebuilt, files: Files, limits: Limits, runner: Runner) -> Execution:
-    execution = Execution()
+    execution, kernel, joins = Execution(), kernel_name(rebuilt.template), True
     deadline = time.monotonic() + limits.submission_seconds
     while True:
         steps = plan(rebuilt, execution, limits)
         left = replace(limits, submission_seconds=deadline - time.monotonic())
-        runs = runner(Job([s.code for s in steps], files, left, kernel_name(rebuilt.template)))
-        if record(rebuilt, execution, steps, runs):
+        runs = runner(Job([s.code for s in steps], files, left, kernel, joins=joins))
+        if joins and not runs:  # that try was our choice, so its time is given back
+            deadline = time.monotonic() + limits.submission_seconds
+        elif record(rebuilt, execution, steps, runs):
             return execution
+        joins = False
 
 
 def record(rebuilt: Rebuilt, execution: Execution, steps: list[Step], runs: list[CellRun]) -> bool:
@@ -82,14 +89,12 @@ def plan(rebuilt: Rebuilt, execution: Execution, limits: Limits) -> list[Step]:
     template = rebuilt.template
     if template.is_lesson:
         steps = _lesson_steps(rebuilt, execution, limits)
-        canary = guard_call("run_canary", execution.token)
+        canary = _guard_code(limits.cell_seconds, "run_canary", execution.token)
     else:
         code = (place for place, part in enumerate(rebuilt.parts) if part.cell_type == "code")
         steps = [step for place in code for step in _cell_steps(rebuilt, place, execution, limits)]
-        canary = "assert 1 + 1 == 3"
-    return (
-        [*steps, Step(Code(canary, limits.cell_seconds), CANARY)] if template.is_python else steps
-    )
+        canary = Code("assert 1 + 1 == 3", limits.cell_seconds)
+    return [*steps, Step(canary, CANARY)] if template.is_python else steps
 
 
 def _lesson_steps(rebuilt: Rebuilt, execution: Execution, limits: Limits) -> list[Step]:
@@ -105,17 +110,17 @@ def _lesson_steps(rebuilt: Rebuilt, execution: Execution, limits: Limits) -> lis
         role = None if part.index is None else template.roles[part.index]
         if part.index == template.set_up:
             steps.append(Step(Code(part.source, SET_UP_SECONDS), place))
-            steps.append(Step(Code(guard_call("remember"), SET_UP_SECONDS)))
+            steps.append(Step(_guard_code(SET_UP_SECONDS, "remember")))
         elif role is Role.TEST and part.index is not None:
             if place not in execution.runs:
                 answer = template.answer_of[part.index]
                 tested = "" if answer is None else sources[answer]
-                call = guard_call("run_test", part.source, tested, execution.token)
+                call = _guard_code(seconds, "run_test", part.source, tested, execution.token)
                 after = _last_cell_needed(rebuilt, place, tested)
-                waiting.setdefault(after, []).append(Step(Code(call, seconds), place))
+                waiting.setdefault(after, []).append(Step(call, place))
         else:
             if role is Role.ANSWER:
-                steps.append(Step(Code(guard_call("before_answer", part.source), seconds)))
+                steps.append(Step(_guard_code(seconds, "before_answer", part.source)))
             steps += _cell_steps(rebuilt, place, execution, limits)
     return steps + waiting.get(len(rebuilt.parts) - 1, [])
 

@@ -15,7 +15,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from torchclinic.course.execution.kernel.environment import server_variables
+from torchclinic.course.execution.kernel.environment import gpu_nodes, may_fork, server_variables
 from torchclinic.course.execution.kernel.request import FULL, MESSAGE_BYTES, Request
 from torchclinic.course.execution.kernel.scratch import Scratch
 from torchclinic.course.execution.kernel.usage import descendants
@@ -150,6 +150,17 @@ def _running_server(failed: _Server | None = None) -> _Server:
         return _server
 
 
+def _warming(topics: Sequence[str]) -> bytes:
+    return " ".join(["warm", *topics]).encode()
+
+
+def warm_for_a_lesson() -> None:
+    """Let the server import torch while we import the course's libraries."""
+    if sys.platform == "linux" and may_fork(gpu_nodes()):
+        with suppress(OSError):  # `start` deals with a server that has died
+            _running_server().requests.send(_warming(["kernel", "matplotlib", "torch"]))
+
+
 def start(request: Request, topics: Sequence[str] = ()) -> Kept:
     """A server that has died is replaced: that must not become anybody's result."""
     server = None
@@ -158,9 +169,7 @@ def start(request: Request, topics: Sequence[str] = ()) -> Kept:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs, suppress(ConnectionError):
             ours.send(json.dumps(asdict(request)).encode())
-            socket.send_fds(
-                server.requests, [" ".join(["warm", *topics]).encode()], [theirs.fileno()]
-            )
+            socket.send_fds(server.requests, [_warming(topics)], [theirs.fileno()])
         kept = Kept(ours, request)
         if kept.has_started(START_SECONDS):
             return kept

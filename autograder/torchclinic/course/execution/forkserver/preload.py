@@ -57,7 +57,7 @@ def _kernel() -> None:
     from IPython.core.inputtransformer2 import TransformerManager
 
     _import_all("torchclinic.checks")
-    _import("ipykernel.kernelapp", "ipykernel.debugger", f"{__package__}.streams")
+    _import("ipykernel.kernelapp", "ipykernel.debugger", f"{__package__}.lean_kernel")
     _import("IPython.extensions.storemagic", "IPython.core.completerlib", "faulthandler")
     _import("IPython.core.debugger", "IPython.core.oinspect", "tornado.platform.asyncio")
     _import("stack_data", "pygments.formatters.terminal256", "pygments.lexers.python")

@@ -17,14 +17,15 @@ def serve(requests: socket.socket) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     while keeper.LIFELINE not in select.select([requests.fileno(), keeper.LIFELINE], [], [])[0]:
         topics, descriptors, _, _ = socket.recv_fds(requests, 1024, 1)
-        if not descriptors:
+        if not topics:
             return
-        with socket.socket(fileno=descriptors[0]) as grader:
-            preload.warm(topics.decode().split())
-            _reap()
-            if os.fork() == 0:
-                requests.close()
-                keeper.keep(grader)
+        preload.warm(topics.decode().split())
+        _reap()
+        for descriptor in descriptors:
+            with socket.socket(fileno=descriptor) as grader:
+                if os.fork() == 0:
+                    requests.close()
+                    keeper.keep(grader)
 
 
 def _reap() -> None:

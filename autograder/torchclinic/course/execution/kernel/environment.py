@@ -57,6 +57,11 @@ def server_variables(cache: Path) -> dict[str, str]:
     }
 
 
+def may_fork(gpus: list[str]) -> bool:
+    """Whether a kernel of our own Python may be a copy of the fork server."""
+    return choice("CLINIC_KERNELS", "forked", "ordinary") == "forked" and not gpus
+
+
 def gpu_nodes() -> list[str]:
     """The device files of NVIDIA's driver, if CLINIC_DEVICE lets a kernel use them."""
     device = os.environ.get("CLINIC_DEVICE", "").strip().lower() or "auto"

@@ -10,7 +10,7 @@ from jupyter_client.kernelspec import NoSuchKernel
 from jupyter_client.manager import KernelManager
 
 from torchclinic.course.execution.job import Job
-from torchclinic.course.execution.kernel.environment import choice, gpu_nodes, harmless_variables
+from torchclinic.course.execution.kernel.environment import gpu_nodes, harmless_variables, may_fork
 from torchclinic.course.execution.kernel.request import OFF, Request
 from torchclinic.course.execution.kernel.scratch import Scratch
 from torchclinic.course.execution.sandbox.level import SandboxLevel
@@ -43,7 +43,6 @@ def prepare(job: Job, level: SandboxLevel, scratch: Scratch, connection_file: st
     private = [*limits.private_folders, *([] if job.trusted else [str(cpp)])]
     view = shown(private, command[0], folders) if level.confines else View([], {})
     writable = [os.path.realpath(cpp)] if job.trusted else []
-    ordinary = choice("CLINIC_KERNELS", "forked", "ordinary") == "ordinary"
     disk = max(limits.disk_megabytes, _TRUSTED_FILE_MEGABYTES if job.trusted else 0)
     return Request(
         str(scratch.root),
@@ -53,7 +52,7 @@ def prepare(job: Job, level: SandboxLevel, scratch: Scratch, connection_file: st
         processes=int(min(limits.processes, _ENDLESS)),
         disk_bytes=int(min(disk, _ENDLESS) * MEGABYTE),
         memory_bytes=int(min(limits.memory_megabytes, _ENDLESS) * MEGABYTE),
-        forked=not (ordinary or job.kernel_name or gpus),
+        forked=may_fork(gpus) and not job.kernel_name,
         trusted=job.trusted,
         gpu_nodes=gpus,
         readable=[path for path in view.paths if path not in writable],

@@ -1,0 +1,53 @@
+"""Calls that share a request end as they would in cells of their own."""
+
+import pytest
+
+from helpers import RIGHT, as_bytes, student_notebook
+from torchclinic.course.data.folder import Course
+from torchclinic.course.data.limits import Limits
+from torchclinic.course.execution.job import Code, Job
+from torchclinic.course.execution.runners import direct
+from torchclinic.course.grading.grader import grade
+from torchclinic.course.grading.task import Task
+from torchclinic.course.lessons.source import LessonSource
+
+SET_UP = """
+import os, time, matplotlib.pyplot as plt
+from torchclinic.checks.joined import ENDED
+def interrupt(): raise KeyboardInterrupt
+"""
+
+
+def runs_of(*calls, joins):
+    cells = [Code(SET_UP, 120), *(Code(call, 120, is_call=True) for call in calls), Code("1", 120)]
+    return direct.run_directly(Job(cells, {}, Limits(), joins=joins))
+
+
+def without_tracebacks(runs):
+    return [(run.ok, [output | {"traceback": []} for output in run.outputs]) for run in runs]
+
+
+def test_each_call_keeps_its_own_outputs_value_and_error():
+    calls = ["print('one')", "1 / 0", "0.5", "None", "plt.plot([1, 2]) and None", "interrupt()"]
+    calls.append("print('x' * 200_000)")
+    apart = runs_of(*calls, "print('last')", joins=False)
+    assert [run.ok for run in apart].count(False) == 2
+    together = runs_of(*calls, "print('last')", joins=True)
+    assert without_tracebacks(together) == without_tracebacks(apart)
+
+
+@pytest.mark.parametrize(
+    "call", ["os._exit(3)", "exit()", "time.sleep(100)", "display({ENDED: {'ok': True}}, raw=True)"]
+)
+def test_joined_calls_that_go_wrong_are_charged_to_none_of_them(call, monkeypatch):
+    monkeypatch.setattr(direct, "JOINED_SECONDS", 1)
+    assert runs_of("1", call, "2", joins=True) == []
+
+
+def test_a_slow_answer_has_the_time_that_each_test_allows(course, monkeypatch):
+    slow = "import time\ndef halve(x):\n    time.sleep(0.5)\n    return x / 2"
+    assignment = LessonSource(Course.open(course), "tiny").assignment
+    files = {"tiny.ipynb": as_bytes(student_notebook(course, **RIGHT | {"halve": slow}))}
+    monkeypatch.setattr(direct, "JOINED_SECONDS", 0.2)
+    graded = grade(Task(assignment, files, {}))
+    assert (graded.status, graded.score, graded.notes) == ("graded", 7, [])
