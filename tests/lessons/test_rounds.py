@@ -1,7 +1,6 @@
 """Lesson 7 deals every student other cases. `clinic verify` proves their marks; this, the rest."""
 
 import ast
-import bz2
 import importlib
 import json
 import shutil
@@ -102,7 +101,10 @@ def test_every_case_fits_a_page_whichever_names_it_gets(rounds):
 def test_students_get_no_repair_of_a_marked_case(dealt_course, rounds):
     released = read_files(dealt_course / "notebooks")
     assert not [name for name in released if "variants" in name]
-    texts = [bz2.decompress(d) if n.endswith(".bz2") else d for n, d in released.items()]
+    texts = [
+        json.dumps(rounds.cases.unpacked(data)).encode() if name.endswith(".bz2") else data
+        for name, data in released.items()
+    ]
     everything = b"".join(texts).decode()
     assert SECRET not in everything
     practised = {recipe.signature for recipe in rounds.decks.practice()}
@@ -119,7 +121,7 @@ def test_another_secret_deals_other_cases_and_this_repository_none(rounds):
     )
     assert len(ours) == len(theirs) == 400 and ours.isdisjoint(theirs)
     deck = ROOT / "notebooks" / LESSON / "support/marked.json.bz2"
-    assert bz2.decompress(deck.read_bytes()) == b"[]"
+    assert rounds.cases.unpacked(deck.read_bytes()) == []
 
 
 def test_practice_gives_240_cases_before_it_repeats_and_keeps_to_a_topic(rounds, capsys):

@@ -50,9 +50,14 @@ def normalised(student: object) -> str:
     return " ".join(str(student).split()).casefold()
 
 
+def unpacked(deck: bytes) -> list[dict[str, Any]]:
+    passages, order = json.loads(bz2.decompress(deck))
+    return json.loads("".join(passages[place] for place in order))
+
+
 @cache
 def _deck(name: str) -> list[dict[str, Any]]:
-    return json.loads(bz2.decompress(Path(__file__).with_name(f"{name}.json.bz2").read_bytes()))
+    return unpacked(Path(__file__).with_name(f"{name}.json.bz2").read_bytes())
 
 
 def has_marked_deck() -> bool:

@@ -2,9 +2,12 @@
 
 import bz2
 import json
+import re
 
 from variants import decks
 from variants.recipe import Recipe
+
+_PASSAGE_END = re.compile(r'(?<=\\n\\n)|(?<=}, )|(?<=\.", )|(?<=\\n", )')  # in JSON
 
 
 def deal(secret: str | None) -> dict[str, bytes]:
@@ -23,6 +26,9 @@ def answers(secret: str | None, everything: bool) -> list[tuple[str, str, str, d
 
 
 def _packed(recipes: list[Recipe], with_repairs: bool) -> bytes:
-    # Unlike gzip and xz, bzip2 gives the same bytes on every machine.
-    patterns = [decks.pattern(recipe, with_repairs) for recipe in recipes]
-    return bz2.compress(json.dumps(patterns).encode())
+    """Unlike gzip and xz, bzip2 gives the same bytes on every machine. But it is slow to unpack,
+    so a passage that many cases share is stored once."""
+    text = json.dumps([decks.pattern(recipe, with_repairs) for recipe in recipes])
+    passages: dict[str, int] = {}
+    order = [passages.setdefault(part, len(passages)) for part in _PASSAGE_END.split(text)]
+    return bz2.compress(json.dumps([list(passages), order]).encode())
