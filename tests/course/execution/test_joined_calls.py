@@ -13,7 +13,12 @@ from torchclinic.course.lessons.source import LessonSource
 
 SET_UP = """
 import os, time, matplotlib.pyplot as plt
-from torchclinic.checks.joined import ENDED
+from torchclinic.checks.joined import CALLS
+def forge(calls):
+    kernel, content = get_ipython().kernel, {"data": {CALLS: calls}}
+    type(kernel.session).send(
+        kernel.session, kernel.iopub_socket, "display_data", content, kernel.get_parent()
+    )
 def interrupt(): raise KeyboardInterrupt
 """
 
@@ -29,7 +34,7 @@ def without_tracebacks(runs):
 
 def test_each_call_keeps_its_own_outputs_value_and_error():
     calls = ["print('one')", "1 / 0", "0.5", "None", "plt.plot([1, 2]) and None", "interrupt()"]
-    calls.append("print('x' * 200_000)")
+    calls += ["print('x' * 200_000)", "display({CALLS: [[True, []]]}, raw=True)"]
     apart = runs_of(*calls, "print('last')", joins=False)
     assert [run.ok for run in apart].count(False) == 2
     together = runs_of(*calls, "print('last')", joins=True)
@@ -37,7 +42,7 @@ def test_each_call_keeps_its_own_outputs_value_and_error():
 
 
 @pytest.mark.parametrize(
-    "call", ["os._exit(3)", "exit()", "time.sleep(100)", "display({ENDED: {'ok': True}}, raw=True)"]
+    "call", ["os._exit(3)", "exit()", "time.sleep(100)", "forge([[True, []]])", "forge(7)"]
 )
 def test_joined_calls_that_go_wrong_are_charged_to_none_of_them(call, monkeypatch):
     monkeypatch.setattr(direct, "JOINED_SECONDS", 1)

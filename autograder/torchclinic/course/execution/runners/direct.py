@@ -1,13 +1,15 @@
 """Run a job by talking to the kernel ourselves."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import groupby
+from typing import Any
 
 from torchclinic.checks import joined
 from torchclinic.course.execution.job import CellRun, Code, Job
 from torchclinic.course.execution.kernel.start import Kernel, running_kernel
 from torchclinic.course.execution.outputs import Outputs
-from torchclinic.course.execution.runners.limit_watch import Stopped, Watch
+from torchclinic.course.execution.runners.limit_watch import MALFORMED, Stopped, Watch
 
 JOINED_SECONDS = 10  # what an endless loop costs before the job starts again
 
@@ -18,15 +20,16 @@ def run_directly(job: Job) -> list[CellRun]:
         watch = Watch(kernel, job.limits)
         for group in _groups(job):
             if len(group) > 1:
-                *calls, whole = _request(kernel, watch, _joined(group), job, is_joined=True)
-                if not whole.ok or len(calls) != len(group):
-                    return []  # a crash loses the last messages, so we cannot tell whose it was
+                if len(calls := _run_joined(kernel, watch, group, job)) != len(group):
+                    return []  # we cannot tell which of them is to blame
                 runs += calls
             elif group[0].after_failure and runs and runs[-1].ok:
                 runs.append(CellRun(True))
             else:
-                runs += _request(kernel, watch, group[0], job)
-                if runs[-1].stopped:
+                outputs = Outputs(job.limits.output_characters)
+                ok, stopped = _request(kernel, watch, group[0], outputs.add)
+                runs.append(CellRun(ok, outputs.finished(), stopped))
+                if stopped:
                     break
     return runs
 
@@ -38,17 +41,30 @@ def _groups(job: Job) -> Iterator[list[Code]]:
         yield from [cells] if joins else ([code] for code in cells)
 
 
-def _joined(group: list[Code]) -> Code:
+def _run_joined(kernel: Kernel, watch: Watch, group: list[Code], job: Job) -> list[CellRun]:
+    """A run for each call, or none at all."""
     calls = [code.source for code in group]
     source = f'__import__("{joined.__name__}", fromlist=["*"]).run_in_turn({calls!r})'
-    return Code(source, min(JOINED_SECONDS, *(code.seconds for code in group)))
+    seconds = min(JOINED_SECONDS, *(code.seconds for code in group))
+    runs = []
+
+    def hear(_: str, content: dict[str, Any]) -> None:
+        for ok, messages in content.get("data", {}).get(joined.CALLS, []):
+            outputs = Outputs(job.limits.output_characters)
+            for message in messages:
+                outputs.add(*message)
+            runs.append(CellRun(ok is True, outputs.finished()))
+
+    with suppress(*MALFORMED):
+        if _request(kernel, watch, Code(source, seconds), hear)[0]:
+            return runs
+    return []
 
 
 def _request(
-    kernel: Kernel, watch: Watch, code: Code, job: Job, is_joined: bool = False
-) -> list[CellRun]:
-    """The run of each call that was joined in the cell, and then the cell's own."""
-    runs, outputs = list[CellRun](), Outputs(job.limits.output_characters)
+    kernel: Kernel, watch: Watch, code: Code, hear: Callable[[str, dict[str, Any]], None]
+) -> tuple[bool, str]:
+    """Whether the cell ran to its end, and why the kernel had to be given up, if it had."""
     watch.start_cell(code.seconds)
     request = kernel.client.execute(
         code.source, store_history=False, allow_stdin=False, stop_on_error=False
@@ -56,14 +72,8 @@ def _request(
     try:
         while True:
             message = watch.next_message(kernel.client.iopub_channel.get_msg, request)
-            content = message["content"]
-            if content.get("execution_state") == "idle":
-                return [*runs, CellRun(watch.reply_is_ok(request), outputs.finished())]
-            data = content.get("data")
-            if is_joined and isinstance(data, dict) and joined.ENDED in data:
-                runs.append(CellRun(data[joined.ENDED] == {"ok": True}, outputs.finished()))
-                outputs = Outputs(job.limits.output_characters)
-            else:
-                outputs.add(message["msg_type"], content)
+            if message["content"].get("execution_state") == "idle":
+                return watch.reply_is_ok(request), ""
+            hear(message["msg_type"], message["content"])
     except Stopped as stopped:
-        return [*runs, CellRun(False, outputs.finished(), str(stopped))]
+        return False, str(stopped)
