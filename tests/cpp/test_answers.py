@@ -142,6 +142,23 @@ def test_the_rest_of_libtorch_is_there_on_demand(compiler):
     assert cpp.Answer("answer", source).run(HARNESS, -3).reports["result"] == 0
 
 
+def test_an_answer_may_include_what_it_has_already_and_call_a_variable_module(compiler):
+    source = """
+        #include <cassert>
+        #include <mutex>
+        #include <vector>
+        #include <torch/nn/modules/linear.h>
+        using namespace std;
+        int answer(int x) {
+          torch::nn::Linear module(x, 1);
+          module->eval();
+          mutex lock;
+          assert(lock.try_lock());
+          return vector{module}[0]->weight.numel();
+        }"""
+    assert cpp.Answer("answer", source).run(HARNESS, 3).reports["result"] == 3
+
+
 SEQUENTIAL = "using S = torch::nn::Sequential;\nS answer(S model) {\n  %s\n}"
 NET = "struct Net : torch::nn::%s {\n  Net() {}\n  %s\n};"
 
@@ -153,6 +170,9 @@ NET = "struct Net : torch::nn::%s {\n  Net() {}\n  %s\n};"
         ("int answer(int x) {\n  return x;\n", r"^Line [34]: expected '}'"),
         ("int anser(int x) { return x; }", r"it must define `int answer\(int x\)`"),
         ("int f(); int answer(int x) { return f(); }", r"never defined: f\(\)"),
+        ("extern int f; int answer(int x) { return x < 0 ? f : x; }", r"never defined: f$"),
+        ("static int f(); int answer(int x) { return f(); }", r"never defined: f\(\)"),
+        ("struct A { virtual int f(); }; int answer(int x) { return A().f(); }", r"never defined"),
         (SEQUENTIAL % "return model->clone();", r"^Line 4: .*Hint: clone\(\) returns"),
         (SEQUENTIAL % "return S(model->clone());", r"[Ll]ine 4: .*Hint: .*cast it"),
         (SEQUENTIAL % "return torch::nn::Sequential(*model);", r"[Ll]ine 4: .*Hint: .*\*model"),

@@ -21,7 +21,7 @@ def test_the_self_test_describes_the_compiler_that_cxx_names(compiler):
 def test_warming_fills_the_shared_cache(compiler):
     folder = cpp.warm()
     assert folder.is_relative_to(cpp.cache_folder() / "cpp" / "shared")
-    assert list(folder.glob("clinic.h.?ch"))
+    assert {"clinic.pcm", "clinic.h.gch"} & {path.name for path in folder.iterdir()}
     messages = []
     assert cpp.warm(messages.append) == folder
     assert messages == []

@@ -23,7 +23,7 @@ int main(int argc, char** argv) { return clinic::detail::run(clinic::harness, ar
 _MACHINE_TROUBLE = re.compile(
     rf"^(?!{diagnostics.CELL}:\d+:\d+: (?:error|warning|note)|\s).*(?:No space left|quota exceeded"
     r"|out of memory|memory exhausted|Killed signal|internal compiler error|error writing"
-    r"|(?P<stale>precompiled header|PCH file|AST file)).*",
+    r"|(?P<stale>precompiled (?:header|file)|(?:module|AST) file)).*",
     re.MULTILINE,
 )
 
@@ -91,16 +91,7 @@ def program(toolchain: Toolchain, source: str, harness: Harness | None = None) -
         result = toolchain.link_program(objects, folder / "program")
         if result.status == 0:
             return
-        missing = diagnostics.undefined_symbols(result.output)
-        if "main" in missing:
-            raise CompileError(
-                "The cell has no `int main()`. Add one, or make the cell an answer by naming it: "
-                "%%cpp my_answer",
-                result.output,
-            )
-        if missing:
-            raise CompileError(f"Declared, but never defined: {missing[0]}", result.output)
-        if re.search("multiple definition|duplicate symbol|Undefined symbols", result.output):
+        if re.search("multiple definition|duplicate symbol|undefined (hidden|ref)", result.output):
             raise CompileError(diagnostics.first_error(result.output), result.output)
         raise Unavailable(_trouble(diagnostics.first_error(result.output), result))
 

@@ -12,7 +12,6 @@ _MOST_ERRORS = 2
 _ERROR = re.compile(r"^(?P<file>[^:\n]+):(?P<line>\d+):(?:\d+:)? (?:fatal )?error: (?P<text>.*)")
 _WARNING = re.compile(rf"^{CELL}:(\d+):\d+: warning: (.*?)(?: \[-W.*\])?$", re.MULTILINE)
 _PLACE = re.compile(rf"(?:^|from ){CELL}:(\d+)[:,]")
-_UNDEFINED = re.compile(r"undefined (?:reference to [`'](.*)'|symbol: (.*))")
 _MISSING_NAME = re.compile(
     r"'(?:[\w:]*::)?(\w+)' (?:is not a member of '(?:torch|at|c10|std)(?:::[a-z_]+)*'"
     r"|has not been declared|was not declared|does not name a (?:template )?type|in namespace"
@@ -136,8 +135,14 @@ def missing_names(log: str) -> set[str]:
     return {match[1] or match[2] or "" for match in matches}
 
 
-def undefined_symbols(log: str) -> list[str]:
-    return list(dict.fromkeys(_tidy(old or new) for old, new in _UNDEFINED.findall(log)))
+def undefined(log: str) -> str:
+    """A sentence on the name that the loader could not find, or else nothing."""
+    if (name := _tidy(log.partition("undefined symbol: ")[2].strip())) == "main":
+        return (
+            "The cell has no `int main()`. Add one, or make the cell an answer by naming it: "
+            "%%cpp my_answer"
+        )
+    return f"Declared, but never defined: {name}" if name else ""
 
 
 def first_error(log: str) -> str:

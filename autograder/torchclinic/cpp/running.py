@@ -9,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from torchclinic.cpp import host
+from torchclinic.cpp import diagnostics, host
 from torchclinic.cpp.places import Program
 from torchclinic.cpp.process import Exit, Limits
-from torchclinic.cpp.results import Run, RunError
+from torchclinic.cpp.results import CompileError, Run, RunError
 
 LIMITS = Limits(cpu_seconds=5, wall_seconds=20, memory_mb=2048, file_mb=2)
 _OUTPUT_KEPT = 10_000  # characters
@@ -48,10 +48,15 @@ Record = tuple[str, str, Any]  # its kind, name and value
 
 
 def run_program(program: Program, arguments: Sequence[str] = (), *, harness: bool = False) -> Run:
-    """Raises `RunError` unless it ends well, which for a harness means reaching its end."""
+    """Raises `RunError` unless it ends well, which for a harness means reaching its end.
+
+    A name that is never defined is found only here, and raises `CompileError`.
+    """
     with tempfile.TemporaryDirectory(prefix="clinic-", ignore_cleanup_errors=True) as name:
         ended = host.execute(program.host, [program.file, *arguments], Path(name), LIMITS)
         records = _read(Path(name) / "reports", program)
+    if not records and (missing := diagnostics.undefined(ended.output)):
+        raise CompileError(missing, ended.output)
     if not records or ended.status == -signal.SIGKILL:
         raise host.refusal(ended.output)
     output = _ASSERTION.sub("", ended.output)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from torchclinic.errors import Unavailable
 
-# clang first: with a precompiled header it is about three times as fast.
+# clang first: with a precompiled header it is several times as fast.
 COMPILER_NAMES = [
     name
     for family, newest, oldest in (("clang++", 25, 14), ("g++", 18, 11))

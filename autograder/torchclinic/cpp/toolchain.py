@@ -21,6 +21,7 @@ _SELF_TEST_LIMITS = Limits(cpu_seconds=30, wall_seconds=120, memory_mb=2048, fil
 _HEADER_BUDGET = 2048 * cache.MEGABYTE  # one header is about 550 MB with g++, 110 MB with clang
 # Reading the header fills fresh memory, which glibc can get in large pages, with fewer faults.
 _LARGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864"}
+_MODULES = ["-fmodules", "-fcxx-modules", "-fno-implicit-modules", "-fno-implicit-module-maps"]
 
 # What `find` has chosen, by the settings that decide it.
 _chosen: dict[object, "Toolchain"] = {}
@@ -76,27 +77,29 @@ class Toolchain:
 
     def compile(self, source: Path, target: Path, *options: str) -> Exit:
         if self.compiler.is_clang:
-            header = ["-include-pch", str(self.folder / "vtables.h.pch")]
+            header = [*_MODULES, f"-fmodule-file={self.folder / 'clinic.pcm'}"]
         else:
-            header = ["-Winvalid-pch", "-include", str(self.folder / "clinic.h")]
-        arguments = [*self.flags, *header, *options]
+            header = ["-Winvalid-pch"]
+        arguments = [*self.flags, *header, "-include", str(self.folder / "clinic.h"), *options]
         return self._invoke([*arguments, "-c", source, "-o", target], target.parent)
 
     def link(self, objects: Sequence[Path], target: Path, *options: str) -> Exit:
+        arguments = ["-ldl", f"-L{self.torch.lib}", "-ltorch_cpu", "-lc10"]
+        arguments += ["-Xlinker", "-rpath", "-Xlinker", str(self.torch.lib)]
+        return self._link(objects, target, *arguments, *options)
+
+    def _link(self, objects: Sequence[Path], target: Path, *options: str) -> Exit:
         # Never name libgomp here: beside clang's libomp it makes every thread think it is thread 0.
-        arguments = ["-lomp" if self._apple else "-fopenmp", "-ldl", f"-L{self.torch.lib}"]
-        arguments += ["-Xlinker", "-rpath", "-Xlinker", str(self.torch.lib), "-ltorch_cpu", "-lc10"]
+        arguments = ["-lomp" if self._apple else "-fopenmp"]
         if self.linker:
             arguments.append(f"-fuse-ld={self.linker}")
         return self._invoke([*objects, *arguments, *options, "-o", target], target.parent)
 
     def link_program(self, objects: Sequence[Path], target: Path) -> Exit:
-        """Make a library for the host to load."""
-        # As in an executable, every name must be defined, and the cell's own come before libc's.
-        # Apple's linker does both unasked.
-        rules = [] if sys.platform == "darwin" else ["-Wl,-z,defs,-Bsymbolic"]
-        ours = [self.folder / "entry.o", self.folder / "runtime.so"]
-        return self.link([*objects, *ours], target, "-shared", *rules)
+        """Make a library for the host. That has libtorch's names, which a linker reads slowly."""
+        # As in an executable, the cell's own names come before libc's.
+        rule = "-undefined,dynamic_lookup" if sys.platform == "darwin" else "-Bsymbolic"
+        return self._link([*objects, self.folder / "entry.o"], target, "-shared", f"-Wl,{rule}")
 
     def self_test(self, *objects: Path) -> None:
         """Build and run a program that must see two real threads, or raise `Unavailable`."""
@@ -112,18 +115,15 @@ class Toolchain:
                 raise Unavailable("its OpenMP programs do not get two real threads")
 
     def precompile(self) -> None:
-        def make(name: str, suffix: str, *options: str) -> None:
-            header = shutil.copy(NATIVE / name, self.folder)
-            arguments = [*options, "-x", "c++-header", header, "-o", f"{header}.{suffix}"]
-            made = self._invoke([*self.flags, *arguments], self.folder)
-            _require(made, "it cannot compile libtorch's headers")
-
+        header = shutil.copy(NATIVE / "clinic.h", self.folder)
         if self.compiler.is_clang:
-            eager = "-fpch-instantiate-templates"
-            make("clinic.h", "pch", eager)
-            make("vtables.h", "pch", eager, "-include-pch", str(self.folder / "clinic.h.pch"))
+            module = shutil.copy(NATIVE / "clinic.modulemap", self.folder)
+            arguments = [*_MODULES, "-fmodule-name=clinic", "-Xclang", "-emit-module"]
+            arguments += ["-x", "c++", "-c", module, "-o", "clinic.pcm"]
         else:
-            make("clinic.h", "gch")
+            arguments = ["-x", "c++-header", header, "-o", f"{header}.gch"]
+        made = self._invoke([*self.flags, *arguments], self.folder)
+        _require(made, "it cannot compile libtorch's headers")
 
     def build_host(self) -> None:
         runtime, library = self.folder / "runtime.o", self.folder / "runtime.so"

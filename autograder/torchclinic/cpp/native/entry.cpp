@@ -10,5 +10,5 @@ __attribute__((constructor(101))) static void announce() {
   clinic::detail::loaded(reinterpret_cast<const void*>(&announce));
 }
 
-// Naming main() here makes the linker say when a cell has none.
+// Naming main() here makes the loader say when a cell has none.
 extern "C" int clinic_entry(int argc, char** argv) { return main(argc, argv); }

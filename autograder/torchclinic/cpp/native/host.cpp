@@ -3,6 +3,7 @@
 //
 // A request is a count and then that many words, each ended by a zero byte: a folder, three limits,
 // a program and its arguments. The reply is two lines: the run's process id, and its wait status.
+#include <cxxabi.h>
 #include <dlfcn.h>
 #include <omp.h>
 #include <signal.h>
@@ -52,6 +53,16 @@ void leave() {
   std::_Exit(*returned);
 }
 
+// The reason ends in the name that nothing defines, if that is what went wrong.
+[[noreturn]] void explain(const std::string& reason) {
+  size_t last = reason.rfind(' ') + 1;
+  const char* name = reason.c_str() + last;
+  const char* readable = abi::__cxa_demangle(name, nullptr, nullptr, nullptr);
+  bool mangled = readable && std::string(name).starts_with("_Z");  // or `f` would be `float`
+  std::cout << "error: " << reason.substr(0, last) << (mangled ? readable : name) << std::endl;
+  std::_Exit(1);
+}
+
 [[noreturn]] void run(std::vector<std::string>& words) {
   die_with_parent();
   setsid();
@@ -66,11 +77,8 @@ void leave() {
   clinic::detail::start();
   std::atexit(leave);
 
-  void* program = dlopen(words[4].c_str(), RTLD_LAZY);
-  if (!program) {
-    std::puts(dlerror());
-    std::_Exit(1);
-  }
+  void* program = dlopen(words[4].c_str(), RTLD_NOW);
+  if (!program) explain(dlerror());
   std::vector<char*> argv;
   for (size_t i = 4; i < words.size(); i++) argv.push_back(words[i].data());
   argv.push_back(nullptr);
