@@ -60,6 +60,7 @@ def _kernel() -> None:
     _import("ipykernel.kernelapp", "ipykernel.debugger", f"{__package__}.lean_kernel")
     _import("IPython.extensions.storemagic", "IPython.core.completerlib", "faulthandler")
     _import("IPython.core.debugger", "IPython.core.oinspect", "tornado.platform.asyncio")
+    _import("ipykernel_launcher", "IPython.core.logger", "importlib.readers")
     _import("stack_data", "pygments.formatters.terminal256", "pygments.lexers.python")
     _import_all("IPython.core.magics")
     TransformerManager().transform_cell("%time x = 1\n!true")
