@@ -38,13 +38,14 @@ def left_as_found(model: nn.Module, why: str, may_change: Collection[str] = ()) 
 
 
 def _parts(model: nn.Module) -> dict[str, list[object]]:
+    modules, weights = list(model.modules()), list(model.parameters())
     return {
-        "modules": list(model.modules()),
-        "modes": [module.training for module in model.modules()],
-        "weights": [_content(weight) for weight in model.parameters()],
+        "modules": [*modules],
+        "modes": [module.training for module in modules],
+        "weights": [_content(weight) for weight in weights],
         "buffers": [_content(buffer) for buffer in model.buffers()],
-        "flags": [weight.requires_grad for weight in model.parameters()],
-        "gradients": [_content(weight.grad) for weight in model.parameters()],
+        "flags": [weight.requires_grad for weight in weights],
+        "gradients": [_content(weight.grad) for weight in weights],
     }
 
 
@@ -66,10 +67,11 @@ def _hooks_as_found(model: nn.Module) -> Iterator[None]:
 
     from torchclinic.torch_internals import hook_tables
 
-    tables = [(table, dict(table)) for table in hook_tables(model.modules())]
+    tables = [(table, dict(table) if table else {}) for table in hook_tables(model.modules())]
     call = nn.Module.__call__
     try:
         yield
+        tables = [(now, then) for now, then in tables if now or then]  # nearly all are empty
         # Only hooks count: `remove()` leaves stale flags in some of the tables.
         added = any(callable(now[key]) for now, then in tables for key in now.keys() - then.keys())
         added = added or nn.Module.__call__ is not call

@@ -115,9 +115,9 @@ class Toolchain:
                 raise Unavailable("its OpenMP programs do not get two real threads")
 
     def precompile(self) -> None:
-        header = shutil.copy(NATIVE / "clinic.h", self.folder)
+        header = str(shutil.copy(NATIVE / "clinic.h", self.folder))
         if self.compiler.is_clang:
-            module = shutil.copy(NATIVE / "clinic.modulemap", self.folder)
+            module = str(shutil.copy(NATIVE / "clinic.modulemap", self.folder))
             arguments = [*_MODULES, "-fmodule-name=clinic", "-Xclang", "-emit-module"]
             arguments += ["-x", "c++", "-c", module, "-o", "clinic.pcm"]
         else:
