@@ -144,5 +144,5 @@ class Template:
 
 def with_lesson_limits(limits: Limits, templates: list[Template]) -> Limits:
     """A lesson whose cells need longer than the course allows says so in its metadata."""
-    asked = (t.notebook.metadata.get("torchclinic", {}).get("cell_seconds", 0) for t in templates)
+    asked = (clinic_metadata(t.notebook).get("cell_seconds", 0) for t in templates)
     return replace(limits, cell_seconds=max([limits.cell_seconds, *asked]))

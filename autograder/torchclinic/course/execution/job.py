@@ -17,6 +17,11 @@ class Code:
     is_call: bool = False  # one expression of ours, in plain Python
 
 
+def guard_call(function: str, *arguments: str | bool | list[str], module: str = "guard") -> str:
+    imported = f'__import__("torchclinic.checks.{module}", fromlist=["*"])'
+    return f"{imported}.{function}({', '.join(map(repr, arguments))})"
+
+
 @dataclass(frozen=True)
 class Job:
     """Cells to run in one fresh kernel, in a fresh folder that holds `files`."""

@@ -11,6 +11,7 @@ from torchclinic.course.data.template import (
     Template,
     answer_names,
     cell_id,
+    clinic_metadata,
     essence,
     grade_id,
     nbgrader_metadata,
@@ -58,7 +59,7 @@ def match_cells(template: Template, notebook: NotebookNode) -> list[Found]:
 def _is_untouched(cell: NotebookNode, template: Template) -> bool:
     """nbgrader's checksum vouches for a cell with a grade id, and our cell id for any other."""
     if not grade_id(cell):
-        lesson = template.notebook.metadata.get("torchclinic", {}).get("lesson", "")
+        lesson = clinic_metadata(template.notebook).get("lesson", "")
         return cell.get("id") == cell_id(lesson, cell.source)
     metadata = nbgrader_metadata(cell)
     is_graded, is_answer = bool(metadata.get("grade")), bool(metadata.get("solution"))

@@ -12,7 +12,7 @@ from jupyter_client.kernelspec import NATIVE_KERNEL_NAME, find_kernel_specs
 from torchclinic.checks.cell_names import names_in, without_python_magic
 from torchclinic.course.data.limits import Limits
 from torchclinic.course.data.template import Role, Template, answer_names
-from torchclinic.course.execution.job import CellRun, Code, Job, Runner
+from torchclinic.course.execution.job import CellRun, Code, Job, Runner, guard_call
 from torchclinic.course.execution.runners.limit_watch import OUT_OF_TIME
 from torchclinic.course.files import Files
 from torchclinic.course.grading.rebuild import Rebuilt
@@ -37,11 +37,6 @@ class Execution:
 class Step:
     code: Code
     place: int | None = None  # None for a call to the guard
-
-
-def guard_call(function: str, *arguments: str | bool, module: str = "guard") -> str:
-    imported = f'__import__("torchclinic.checks.{module}", fromlist=["*"])'
-    return f"{imported}.{function}({', '.join(map(repr, arguments))})"
 
 
 def _guard_code(seconds: float, function: str, *arguments: str) -> Code:

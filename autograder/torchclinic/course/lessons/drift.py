@@ -10,6 +10,7 @@ from nbformat import NotebookNode
 from torchclinic.checks.attempts import STARTERS
 from torchclinic.course.data.folder import Course
 from torchclinic.course.data.layout import START_PAGE
+from torchclinic.course.data.template import clinic_metadata
 from torchclinic.course.files import Files, read_files
 from torchclinic.course.lessons.percent_format import KERNEL, cells_digest
 from torchclinic.course.lessons.source import (
@@ -93,7 +94,7 @@ def refuse_to_discard_edits(source: LessonSource) -> None:
     if source.built is None or not source.notebook_path.exists():
         return
     on_disk = read_source_notebook(source.notebook_path)
-    when_built = on_disk.metadata.get("torchclinic", {}).get("built")
+    when_built = clinic_metadata(on_disk).get("built")
     if cells_digest(on_disk) in (when_built, cells_digest(source.built)):
         return
     text, notebook = source.text_path.name, source.notebook_path.name

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from torchclinic.course.data.results import Mark
 from torchclinic.course.data.template import Role, Template, grade_id
-from torchclinic.course.execution.job import Code, Job
+from torchclinic.course.execution.job import Code, Job, guard_call
 from torchclinic.course.execution.runners.direct import run_directly
 from torchclinic.course.grading import running
 from torchclinic.course.grading.rebuild import Part, Rebuilt
@@ -60,7 +60,7 @@ def try_answers(
         submission_seconds=float("inf"),
     )
     figures = "none" if quickly else "all"
-    empty = running.guard_call("start_again", figures) if template.is_python else ""
+    empty = guard_call("start_again", figures) if template.is_python else ""
     reset = running.Step(Code(empty, running.SET_UP_SECONDS))
     waiting = [(a, _alone(source, template, a, tests), running.Execution()) for a in answers]
     trials = []

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from torchclinic.checks import joined
-from torchclinic.course.execution.job import CellRun, Code, Job
+from torchclinic.course.execution.job import CellRun, Code, Job, guard_call
 from torchclinic.course.execution.kernel.start import Kernel, running_kernel
 from torchclinic.course.execution.outputs import Outputs
 from torchclinic.course.execution.runners.limit_watch import MALFORMED, Stopped, Watch
@@ -43,8 +43,7 @@ def _groups(job: Job) -> Iterator[list[Code]]:
 
 def _run_joined(kernel: Kernel, watch: Watch, group: list[Code], job: Job) -> list[CellRun]:
     """A run for each call, or none at all."""
-    calls = [code.source for code in group]
-    source = f'__import__("{joined.__name__}", fromlist=["*"]).run_in_turn({calls!r})'
+    source = guard_call("run_in_turn", [code.source for code in group], module="joined")
     seconds = min(JOINED_SECONDS, *(code.seconds for code in group))
     runs = []
 
