@@ -172,6 +172,19 @@ def test_an_endless_loop_is_ended_and_its_line_is_shown(host):
     assert left <= {h.process for h in hosts._kept}
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets the host adopt orphans")
+@pytest.mark.parametrize("host", ["forking"], indirect=True)
+def test_a_rank_that_crashes_leaves_no_process(host, tmp_path):
+    def crashes(rank, world_size):
+        if rank:
+            (tmp_path / "pid").write_text(str(subprocess.Popen(["sleep", "60"]).pid))
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    with pytest.raises(RuntimeError, match="Rank 1 ended with status -9"):
+        run_ranks(crashes)
+    assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
+
+
 CALLER = """
 import os, pathlib, signal, sys, time
 from torchclinic.devices import run_ranks

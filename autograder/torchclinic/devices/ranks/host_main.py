@@ -7,6 +7,7 @@ one rank of one job. A host ends with the process that started it, even if that 
 
 import builtins
 import contextlib
+import ctypes
 import gc
 import json
 import os
@@ -24,11 +25,13 @@ import psutil
 import torch
 
 from torchclinic import torch_internals
-from torchclinic.devices.process_activity import descendants
+from torchclinic.devices.process_activity import descendants, with_descendants
 from torchclinic.devices.ranks import job as files
 from torchclinic.devices.ranks.collectives import intercept_collectives
 from torchclinic.devices.ranks.job import file_of
 from torchclinic.devices.ranks.rank import Rank
+
+_SET_CHILD_SUBREAPER = 36  # an option of Linux's `prctl`
 
 
 def serve(kind: str, caller_id: int) -> NoReturn:
@@ -66,6 +69,8 @@ def _requests() -> Iterator[tuple[Path, list[int]]]:
 
 def _fork_ranks(folder: Path, ranks: list[int], caller: psutil.Process) -> None:
     host, running = psutil.Process(), {}
+    # A rank that crashes cannot end its own children, so this process adopts and ends them.
+    ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     for rank in ranks:
         if (child := os.fork()) == 0:
             try:
@@ -77,9 +82,10 @@ def _fork_ranks(folder: Path, ranks: list[int], caller: psutil.Process) -> None:
         running[child] = rank
     while running:
         child, status = os.waitpid(-1, os.WNOHANG)
-        if child:
+        if child in running:
+            exit_file = file_of(folder, running.pop(child), files.EXIT)
+            _kill(set(descendants(host.pid)) - set(with_descendants(*running)))
             with contextlib.suppress(OSError):  # The caller may have removed the folder.
-                exit_file = file_of(folder, running.pop(child), files.EXIT)
                 files.write(exit_file, os.waitstatus_to_exitcode(status))
         elif not _is_alive(caller):
             _abandon(folder)
