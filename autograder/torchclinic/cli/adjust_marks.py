@@ -77,6 +77,8 @@ def marks(
     for refusal in taken.refused:
         say(f"Refused: {refusal}")
     say(f"Took the marking of {count(taken.answers, 'answer')}; {taken.waiting} still to mark.")
+    for row in taken.ungraded:
+        say(f"Not counted: {row.student_id}, whose work needs `clinic grade` first.")
     finish(bool(taken.refused))
 
 

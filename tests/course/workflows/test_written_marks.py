@@ -76,6 +76,12 @@ def test_a_sheet_asked_for_before_grading_leaves_its_name_free(released_course, 
     assert not (course / "sheet.csv").exists()
 
 
+def test_reading_marks_names_the_work_that_is_not_graded_yet(course):
+    submit(course, "late", student_notebook(course, **RIGHT, explain="It floors."))
+    said = read(course, marked(course, "all.csv", **dict.fromkeys(ANSWERS, ("1", ""))))
+    assert "0 still to mark" in said and "Not counted: late, whose work needs" in said
+
+
 def test_a_sheet_has_the_question_the_rubric_and_the_answers_as_text(course):
     (tab,) = (book := CalamineWorkbook.from_path(course / "sheet.xlsx")).sheet_names
     rows = book.get_sheet_by_name(tab).to_python()

@@ -36,6 +36,7 @@ class Taken:
     answers: int = 0
     refused: list[str] = field(default_factory=list)
     waiting: int = 0  # answers that still need a mark
+    ungraded: list[StudentMarks] = field(default_factory=list)  # work that `waiting` cannot count
 
 
 def questions_of(course: Course, lesson: str) -> tuple[list[Question], list[StudentMarks]]:
@@ -86,7 +87,8 @@ def read_marks_in(course: Course, lesson: str, sheets: list[Path]) -> Taken:
     lines = [line for sheet in sheets for line in read_lines(sheet) if line.is_edited]
     taken, by_answer = Taken(), defaultdict(list)
     with course.locked():
-        answers = {a.key[0]: a for q in questions_of(course, lesson)[0] for a in q.answers}
+        questions, taken.ungraded = questions_of(course, lesson)
+        answers = {a.key[0]: a for q in questions for a in q.answers}
         students = set(map(_comparable, course.students_with_work(lesson)))
         texts = {fingerprint(answer.text) for answer in answers.values()}
         for line in lines:
