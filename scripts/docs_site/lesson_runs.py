@@ -1,6 +1,5 @@
 """Run a lesson as students get it, and keep the result until something that it uses changes."""
 
-import hashlib
 import os
 import tempfile
 from importlib.metadata import PackageNotFoundError, version
@@ -13,7 +12,7 @@ from nbformat import NotebookNode
 from traitlets.config import Config
 
 import torchclinic
-from torchclinic.course.files import Files, read_files, write_files
+from torchclinic.course.files import Files, digest, read_files, write_files
 from torchclinic.errors import ClinicError
 
 CELL_SECONDS = 600
@@ -28,9 +27,9 @@ class RunCache:
         self._folder = folder
         package = read_files(Path(torchclinic.__file__).parent)
         # A notebook never imports the commands or the course half.
-        self._used = {n: d for n, d in package.items() if not n.startswith(("cli/", "course/"))}
-        self._used |= {name: _version_of(name).encode() for name in LIBRARIES}
-        self._used["runner"] = Path(__file__).read_bytes()
+        used = {n: d for n, d in package.items() if not n.startswith(("cli/", "course/"))}
+        used |= {name: _version_of(name).encode() for name in LIBRARIES}
+        self._used = digest(used | {"runner": Path(__file__).read_bytes()})
 
     def find(self, lesson: str, files: Files) -> NotebookNode | None:
         path = self._path(lesson, files)
@@ -48,10 +47,7 @@ class RunCache:
         return notebook
 
     def _path(self, lesson: str, files: Files) -> Path:
-        digest = hashlib.sha256()
-        for name, data in [*sorted(self._used.items()), *sorted(files.items())]:
-            digest.update(name.encode() + hashlib.sha256(data).digest())
-        return self._folder / lesson / f"{digest.hexdigest()[:16]}.ipynb"
+        return self._folder / lesson / f"{self._used[:8]}-{digest(files)[:8]}.ipynb"
 
 
 def student_notebook(lesson: str, files: Files) -> NotebookNode:
