@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 import torchclinic as clinic
+from torchclinic.examination.observe.hooks import active_observer
 
 CLOSE_STEPS, LATER_STEPS = 30, 64
 Build = Callable[[], tuple[nn.Module, Tensor, Tensor]]
@@ -81,7 +82,7 @@ def peak() -> float:
 
 
 def train(build: Build, watched: bool, turns: Connection) -> None:
-    """Step or examine whenever asked, and answer with the time taken and the peak memory."""
+    """Do each action that is asked for, and answer with the time taken and the peak memory."""
     idle = peak()
     model, x, y = build()
     optimizer = torch.optim.AdamW(model.parameters(), 1e-8)  # or later steps would differ
@@ -97,10 +98,15 @@ def train(build: Build, watched: bool, turns: Connection) -> None:
     def examine() -> None:
         clinic.examine(model, x, loss=loss, optimizer=optimizer)
 
+    def paused_step() -> None:
+        with active_observer().paused():
+            step()
+
+    actions = {"step": step, "examine": examine, "paused step": paused_step}
     step()
     with redirect_stderr(StringIO()), clinic.watch() if watched else nullcontext():
         while action := turns.recv():
-            turns.send((seconds(step if action == "step" else examine), peak() - idle))
+            turns.send((seconds(actions[action]), peak() - idle))
 
 
 class Turn(NamedTuple):
@@ -131,23 +137,31 @@ def ratios(pairs: list[tuple[Turn, Turn]]) -> list[float]:
 
 
 def measure(build: Build) -> None:
-    """Two processes take turns, since a shared host's speed drifts by more than watching costs."""
+    """Steps are timed in pairs, since a shared host's speed drifts by more than watching costs.
+
+    Even two plain processes differ by a few percent, in the time that their page faults take. That
+    is more than the light watch costs, so both steps of a later pair run in the watched process.
+    """
     plain, watched = Trainer(build, watched=False), Trainer(build, watched=True)
 
-    pairs = [(plain.take("step"), watched.take("step")) for _ in range(CLOSE_STEPS + LATER_STEPS)]
+    pairs = [(plain.take("step"), watched.take("step")) for _ in range(CLOSE_STEPS)]
+    later = []
+    for _ in range(LATER_STEPS // 2):  # Each kind of step comes first in half of the pairs.
+        turns = [watched.take(action) for action in ("paused step", "step", "step", "paused step")]
+        later += [(turns[0], turns[1]), (turns[3], turns[2])]
     trials = [(plain.take("step"), plain.take("examine")) for _ in range(3)]
     plain.stop()
     watched.stop()
 
     step, memory = statistics.median(turn.seconds for turn, _ in pairs), pairs[-1][0].peak
-    low, middle, high = (q - 1 for q in statistics.quantiles(ratios(pairs[CLOSE_STEPS:])))
+    low, middle, high = (q - 1 for q in statistics.quantiles(ratios(later)))
     print(
         f"{build.__name__}: a step takes {step:.2f} s and {memory:,.0f} MB. "
         f"examine: {statistics.median(ratios(trials)):.1f} steps, "
         f"{trials[-1][1].peak / memory:.2f} times the memory. "
-        f"watch: {statistics.mean(ratios(pairs[:CLOSE_STEPS])) - 1:+.1%} for {CLOSE_STEPS} steps, "
+        f"watch: {statistics.mean(ratios(pairs)) - 1:+.1%} for {CLOSE_STEPS} steps, "
         f"then {middle:+.1%} (quartiles {low:+.1%} and {high:+.1%}), with a peak of "
-        f"{pairs[CLOSE_STEPS][1].peak:,.0f} MB and then {pairs[-1][1].peak:,.0f} MB.",
+        f"{pairs[-1][1].peak:,.0f} MB and then {later[-1][1].peak:,.0f} MB.",
         flush=True,
     )
 
