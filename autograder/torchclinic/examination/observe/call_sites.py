@@ -16,6 +16,14 @@ from torchclinic.facts.tensors import is_dense, magnitude, tensors_in
 
 _LOSSES = ("_loss", "cross_entropy", "cross_entropy_with_logits", "kl_div")
 _DRAWS = ("multinomial", "normal", "bernoulli")
+DROPOUTS = frozenset(
+    {"dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout"}
+)
+ATTENTION = "scaled_dot_product_attention"
+# A layer that makes one of these calls may depend on its mode, whatever its rate of dropout is.
+_MAY_HEED_MODE = frozenset(
+    {*_DRAWS, "rand", "randn", "rand_like", "randn_like", "randint", "uniform", "batch_norm"}
+)
 VALUES_IN_A_FINGERPRINT = 64
 
 
@@ -46,6 +54,10 @@ class CallSite:
 
 
 class CallSites(Listener):
+    def start(self) -> None:
+        # By layer: True if it has asked for dropout at a rate of 0, and done nothing else random.
+        self._drops_nothing = WeakIdKeyDictionary()
+
     def reset_look(self) -> None:
         self.sites: dict[tuple[int, Place | None, bool, bool], CallSite] = {}
         self._origins = WeakIdKeyDictionary()  # the sites that each tensor was computed from
@@ -60,6 +72,7 @@ class CallSites(Listener):
     ) -> None:
         if not (site := self.site_of(model, forward)):
             layers = [m for m in part.modules() if m.training == part.training and heeds_mode(m)]
+            layers = [layer for layer in layers if not self._drops_nothing.get(layer)]
             site = self.sites[_key(model, forward)] = CallSite(model, layers)
         site.calls.append(forward)
         has_own_loss, self._model_computed_a_loss = self._model_computed_a_loss, False
@@ -82,6 +95,8 @@ class CallSites(Listener):
                 site.is_read = True
 
     def torch_called(self, call: Call) -> None:
+        if call.layers:
+            self._note_randomness(call, call.layers[-1])
         is_loss = call.name.endswith(_LOSSES)
         self._model_computed_a_loss |= is_loss and call.model is not None
         if not self._origins:
@@ -100,6 +115,17 @@ class CallSites(Listener):
             site.is_sampled |= call.name in _DRAWS and not call.layers
         for result in call.results:
             self._origins[result] = sites
+
+    def _note_randomness(self, call: Call, layer: nn.Module) -> None:
+        if call.name in DROPOUTS:
+            is_off = not call.argument(1, "p", 0.5)
+        elif call.name == ATTENTION and layer.training:  # In evaluation every rate is 0.
+            is_off = not call.argument(4, "dropout_p")
+        elif call.name in _MAY_HEED_MODE:
+            is_off = False
+        else:
+            return
+        self._drops_nothing[layer] = is_off and self._drops_nothing.get(layer, True)
 
 
 def _key(model: Model, forward: Forward) -> tuple[int, Place | None, bool, bool]:

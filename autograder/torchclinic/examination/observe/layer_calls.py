@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.weak import WeakIdKeyDictionary
 
 from torchclinic.examination.observe.events import Call, Forward, Model
 from torchclinic.examination.observe.graph import Stamp, leaves, walk
@@ -25,6 +26,11 @@ class LayerCalls(Listener):
         self.cutting: set[tuple[Place | None, str]] = set()
         # The parameters that were made inside `forward`, by their ids.
         self.made: dict[int, tuple[nn.Module, Tensor, Place | None]] = {}
+        # The tensors, other than parameters, that the program has differentiated by.
+        self.variables = WeakIdKeyDictionary()
+
+    def gradient_requested(self, tensors: list[Tensor]) -> None:
+        self.variables.update({t: True for t in tensors if not isinstance(t, nn.Parameter)})
 
     def layer_called(self, layer: nn.Module) -> None:
         self.current[id(layer)] += 1
@@ -50,6 +56,8 @@ class LayerCalls(Listener):
         made = self.made.get(id(tracked[0]))
         if made and made[2] != call.place and call.name in ("data", "data=", "copy", "fill"):
             del self.made[id(tracked[0])]
+        if call.name == "data=":  # Giving a weight new values cuts nothing.
+            return
         name = call.name if torch.is_grad_enabled() else "no_grad"
         is_constant = "softmax" in name and call.results and _is_over_one_score(call)
         if any(t.requires_grad for t in call.results) and name not in _FLAT and not is_constant:

@@ -110,6 +110,9 @@ class Listener:
 
     def after_backward(self, backward: Backward) -> None: ...
 
+    def gradient_requested(self, tensors: list[Tensor]) -> None:
+        """`torch.autograd.grad` is asked for these tensors' gradients, during a close look."""
+
     def optimizer_met(self, info: OptimizerInfo, optimizer: Optimizer) -> None:
         """An optimizer is being made, or was alive when a close look began."""
 

@@ -37,7 +37,7 @@ _FUSING = (nn.MultiheadAttention, nn.TransformerEncoder, nn.TransformerEncoderLa
 _SAME_CALL = {"truediv": "div", "rdiv": "rtruediv", "radd": "add", "rmul": "mul", "rsub": "sub"}
 _SAME_CALL |= {"iadd": "add", "isub": "sub", "imul": "mul", "itruediv": "div", "idiv": "div"}
 # Listeners are told of these calls although they return no tensor.
-_WITHOUT_RESULT = ("item", "numpy", "tolist", "float", "grad=")
+_WITHOUT_RESULT = ("item", "numpy", "tolist", "float", "grad=", "data=")
 # A dataset repeats the same few operations for every sample, and each costs far less than we spend
 # on observing it. So a close look follows only this many operations inside DataLoaders.
 MOST_CALLS_IN_LOADERS = 4000
@@ -162,6 +162,7 @@ class Observer(TorchFunctionMode):
         if func is torch.autograd.grad:
             with self.paused():
                 self._mark_used(dict(graph.walk(t.grad_fn for t in tensors_in(args[0]))))
+                self.tell("gradient_requested", tensors_in(args[1:2]))
             return func(*args, **kwargs)
         if handlers := self.dispatcher.call_handlers("torch_calling", name):
             with self.paused():

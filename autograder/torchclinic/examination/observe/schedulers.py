@@ -37,6 +37,7 @@ class Schedule:
     made_at: Place | None
     first_epoch: int
     name: str = ""
+    making_lines: tuple[Place, ...] = ()  # the user's lines that were running when it was made
     stepping_lines: tuple[Place, ...] = ()  # the user's lines that first stepped it, inmost first
     steps: int = 0
     steps_within_epochs: int = 0  # those that came in the same epoch as the step before
@@ -98,6 +99,8 @@ class Schedulers(Listener):
         self._depth -= 1
         if not self._depth and not call.failed:
             schedule = self._add(call.args[0], here())
+            if schedule:
+                schedule.making_lines = places_in(running())
             if schedule and call.kwargs.get("steps_per_epoch"):
                 schedule.settings["steps_per_epoch"] = call.kwargs["steps_per_epoch"]
 

@@ -31,6 +31,7 @@ class Survey:
     reached: set[int] = field(default_factory=set)  # had a gradient, even one of zeros
     with_gradient: set[int] = field(default_factory=set)  # had a gradient that was not all zeros
     moved: set[int] = field(default_factory=set)  # changed, although no optimizer holds them
+    variables: set[int] = field(default_factory=set)  # no parameters, but differentiated by
     cuts: dict[int, Stamp] = field(default_factory=dict)  # where the path to the loss was cut
     calls: Mapping[int, int] = field(default_factory=dict)  # in one pass, by the id of a layer
     in_training_mode: set[int] = field(default_factory=set)  # the ids of models that ran in it
@@ -61,6 +62,7 @@ class Survey:
             if record.last and key not in self.held and record.has_moved:
                 self.moved.add(key)
         self.cuts = {id(original(weight)): mark for weight, mark in layer_calls.cuts.values()}
+        self.variables = {id(original(tensor)) for tensor in layer_calls.variables}
         self.calls, self.in_training_mode = layer_calls.calls, gradients.in_training_mode
         self.made_in_forward = [
             (layer, place)

@@ -80,7 +80,7 @@ class NeverStepped(Rule):
                 "have not changed.",
                 why="`backward()` only fills `.grad`. It is `step()` that changes the weights.",
                 fix=f"Call `{step}` {when}. If the call is already "
-                "there, check that it has its brackets, and that its condition is ever true.",
+                "there, check that it has its brackets, and that any `if` around it is ever true.",
                 still_holds=lambda: not (info and info.steps) and not record.has_moved,
             )
         )

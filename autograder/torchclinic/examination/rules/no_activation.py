@@ -1,10 +1,11 @@
 """The rule for `no-activation`."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
+from torchclinic import torch_internals
 from torchclinic.examination.observe.events import Call, Forward, Model
 from torchclinic.examination.observe.layer_places import LayerPlaces
 from torchclinic.examination.observe.predictions import MOVING
@@ -14,6 +15,14 @@ from torchclinic.facts.places import Place
 
 ENOUGH_STEPS = 20
 _FINAL = {"sigmoid", "softmax", "log_softmax"}
+
+
+class _Chain(NamedTuple):
+    """The linear layers that alone have made a tensor."""
+
+    widths: tuple[int, ...]
+    place: Place | None  # of the last layer
+    is_open: bool  # False after a function that may end a model, such as a softmax
 
 
 class NoActivation(Rule):
@@ -36,28 +45,35 @@ class NoActivation(Rule):
         self._stacks: dict[str, tuple[int, Place | None]] = {}  # by the model's name
 
     def reset_look(self) -> None:
-        # For a tensor: the widths of the stack that made it, its last line, and whether it is open.
-        self._chains = WeakIdKeyDictionary()
+        self._chains = WeakIdKeyDictionary()  # with the tensor's count of writes at that time
+
+    def _chain_of(self, tensor: Tensor) -> _Chain | None:
+        # An activation that works in place returns the very tensor that it was given.
+        chain, writes = self._chains.get(tensor, (None, 0))
+        return chain if chain and writes == torch_internals.writes_to(tensor) else None
 
     def torch_called(self, call: Call) -> None:
         if not call.model or not call.given or not call.results:
             return
-        chain = self._chains.get(call.given[0])
+        chain, result = self._chain_of(call.given[0]), call.results[0]
         if call.name != "linear":
-            if chain:
-                self._chains[call.results[0]] = *chain[:2], chain[2] and call.name not in _FINAL
-        elif not call.given[0].requires_grad or (chain and chain[2]):
-            widths = chain[0] if chain and chain[2] else (call.given[0].shape[-1],)
+            chain = chain._replace(is_open=False) if chain and call.name in _FINAL else chain
+        elif call.given[0].requires_grad and not (chain and chain.is_open):
+            return
+        else:
+            widths = chain.widths if chain and chain.is_open else (call.given[0].shape[-1],)
             place = call.place
             if isinstance(call.model.module, nn.Sequential):  # It has no `forward` to change.
                 place = self.layer_places.place_of(call.layers[-1], call.model) or place
-            self._chains[call.results[0]] = (*widths, *call.results[0].shape[-1:]), place, True
+            chain = _Chain((*widths, *result.shape[-1:]), place, is_open=True)
+        if chain and not result.is_inference():
+            self._chains[result] = chain, torch_internals.writes_to(result)
 
     def model_returned(
         self, model: Model, part: nn.Module, forward: Forward, inputs: Any, output: Any
     ) -> None:
         is_trained = part is model.module and isinstance(output, Tensor) and output.requires_grad
-        if is_trained and (chain := self._chains.get(output)):
+        if is_trained and (chain := self._chain_of(output)):
             (first, *hidden, last), place, _ = chain
             if hidden and min(hidden) >= min(first, last):
                 self._stacks[model.name] = len(hidden) + 1, place

@@ -1,13 +1,14 @@
 """The rule for `no-gradient`."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from torchclinic.examination.finding import Finding
-from torchclinic.examination.observe.events import Model
+from torchclinic.examination.observe.events import Forward, Model
 from torchclinic.examination.observe.survey import Survey, parts_of, trainable, unchanged
 from torchclinic.examination.rule import Family, Rule
 from torchclinic.facts.places import Place
@@ -23,13 +24,25 @@ class NoGradient(Rule):
 
     The loss stays flat, or a part of the model never learns. If no weight at all is reached,
     `backward()` may raise "element 0 of tensors does not require grad". It is a doubt when the
-    rest of the model does learn, because you may have meant to leave a part out.
+    rest of the model does learn, because you may have meant to leave a part out. A part that
+    runs under `no_grad()` and is updated by hand, as a moving average is, is not reported.
     """
 
     kind = "no-gradient"
     family = Family.AUTOGRAD
     lesson = "03"
     needs = ("inputs",)
+
+    def reset_look(self) -> None:
+        self._models_seen: set[int] = set()
+        self._is_unchanged: dict[int, Callable[[], bool]] = {}  # by the id of a weight
+
+    def model_returned(
+        self, model: Model, part: nn.Module, forward: Forward, inputs: Any, output: Any
+    ) -> None:
+        if "loop" in self.observer.given and id(model.module) not in self._models_seen:
+            self._models_seen.add(id(model.module))
+            self._is_unchanged |= {id(w): unchanged(w) for w in trainable(model.module)}
 
     def surveyed(self, survey: Survey) -> None:
         is_loop = "loop" in self.observer.given
@@ -56,7 +69,9 @@ class NoGradient(Rule):
             unfed = [weight for weight in weights if id(weight) not in survey.with_gradient]
             is_whole = survey.is_training and len(unfed) == len(weights)
             for (reason, place), group in _by_reason(survey, model, unfed).items():
-                yield self._finding(survey, model, group, reason, place, is_whole)
+                is_unchanged = self._is_unchanged.get(id(group[0]))
+                if is_whole or reason != "no_grad" or not is_unchanged or is_unchanged():
+                    yield self._finding(survey, model, group, reason, place, is_whole)
 
     def _finding(
         self,
@@ -114,8 +129,8 @@ def _explanation(parts: str, reason: str) -> tuple[str, str, str]:
     if reason == _ZERO:
         return (
             f"The gradient of `{parts}` is exactly zero, each time.",
-            "Something after it has no slope: a ReLU that is always off, a saturated or clamped "
-            "value, or weights that all start at zero.",
+            "Something between these weights and the loss has no slope: a ReLU that is always off, "
+            "a saturated or clamped value, or weights that all start at zero.",
             "Check how the layers are initialised, and the range of what enters each activation.",
         )
     if reason in (_IGNORED, _IDLE):

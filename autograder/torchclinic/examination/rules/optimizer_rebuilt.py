@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
@@ -10,9 +11,11 @@ from torchclinic import torch_internals
 from torchclinic.examination.finding import Finding
 from torchclinic.examination.observe.events import OptimizerInfo
 from torchclinic.examination.rule import Family, Rule
+from torchclinic.facts.tensors import is_dense
 from torchclinic.words import count, listed
 
 MOST_LINES = 16
+MOST_PASSES_IN_A_STEP = 2  # A step that runs more, as a step of LBFGS does, is a whole search.
 
 
 @dataclass
@@ -22,9 +25,20 @@ class _Succession:
     latest: OptimizerInfo
     weight: Tensor
     writes: int = 0  # how often `weight` had been changed in place, after the latest step
+    values: Tensor | None = None  # its first few, since a write through `.data` is not counted
     state_names: tuple[str, ...] = ()
     rebuilt: int = 0  # how many optimizers have followed the first
     steps: int = 0  # of all the optimizers together
+
+    @property
+    def was_reset(self) -> bool:
+        """Whether anything has changed the weights since the latest step."""
+        if self.writes != torch_internals.writes_to(self.weight):
+            return True
+        now = _first_values(self.weight)
+        if now is None or self.values is None:
+            return False
+        return not torch.equal(now, self.values.to(now))
 
 
 class OptimizerRebuilt(Rule):
@@ -32,7 +46,8 @@ class OptimizerRebuilt(Rule):
 
     There is no error, but the loss falls more slowly, or jumps each time that the optimizer is
     made. It is a bug when that happens at every step. Otherwise it is a doubt, because a new phase
-    of training may be meant to start afresh. Plain SGD has no state, and is not reported.
+    of training may be meant to start afresh. We do not report plain SGD, which has no state, or a
+    new optimizer for weights that have been reset, or a new LBFGS for each of its searches.
     """
 
     kind = "optimizer-rebuilt"
@@ -47,16 +62,17 @@ class OptimizerRebuilt(Rule):
 
     def start(self) -> None:
         self.lines: dict[Hashable, _Succession] = {}
+        self._backwards_before_step = 0
 
     def before_step(self, info: OptimizerInfo, optimizer: Optimizer) -> None:
+        self._backwards_before_step = self.observer.backwards
         if info.steps or not info.built or not info.tensors:
             return
         weight = info.tensors[-1]
         key = info.built, tuple(map(id, info.tensors))
         line = self.lines.get(key)
         # Weights that were reset or loaded in between start afresh on purpose.
-        continues = line and line.writes == torch_internals.writes_to(weight)
-        if not line or not continues or not line.state_names or any(optimizer.state.values()):
+        if not line or not line.state_names or line.was_reset or any(optimizer.state.values()):
             self.lines[key] = _Succession(info, weight)
             if len(self.lines) > MOST_LINES:
                 del self.lines[next(iter(self.lines))]
@@ -69,7 +85,10 @@ class OptimizerRebuilt(Rule):
         for line in self.lines.values():
             if line.latest is info:
                 line.writes, line.steps = torch_internals.writes_to(line.weight), line.steps + 1
-                if info.steps == 1:
+                line.values = _first_values(line.weight)
+                if self.observer.backwards - self._backwards_before_step > MOST_PASSES_IN_A_STEP:
+                    line.state_names = ()
+                elif info.steps == 1:
                     state: dict[str, object] = next(filter(None, optimizer.state.values()), {})
                     names = (name for name, value in state.items() if value is not None)
                     line.state_names = tuple(name for name in names if name != "step")
@@ -89,3 +108,8 @@ class OptimizerRebuilt(Rule):
                 'scheduler, or set `group["lr"]` for each of its `param_groups`.',
             )
         )
+
+
+def _first_values(weight: Tensor) -> Tensor | None:
+    """Copy a few values on their own device, which does not make a GPU wait."""
+    return weight.detach().flatten()[:8].clone() if is_dense(weight) else None

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.utils.data import SequentialSampler
 from torch.utils.weak import WeakIdKeyDictionary
 
@@ -28,8 +28,13 @@ class _Record:
     is_trained_on: bool = False
     is_scored: bool = False
     draws_at: Place | None = None
-    first_batch: tuple[float, ...] | None = None  # a summary of its values
+    first_batch: tuple[str, str] | None = None  # summaries of its inputs and of its labels
     differs: bool | None = None  # None until two passes have been compared
+    has_random_labels: bool = False
+
+    @property
+    def may_be_augmented(self) -> bool:
+        return not (self.is_trained_on or self.has_random_labels or self.differs is False)
 
 
 class RandomEvaluation(Rule):
@@ -37,7 +42,8 @@ class RandomEvaluation(Rule):
 
     The score of one and the same model changes from pass to pass, and is lower than it should be.
     This often happens when `random_split` divides a data set that has the training transform. It is
-    a doubt, because some tasks, such as denoising, are evaluated on random inputs.
+    a doubt, because some tasks, such as denoising, are evaluated on random inputs. Data whose
+    labels also change from pass to pass, such as masked tokens, is not reported.
     """
 
     kind = "random-evaluation"
@@ -88,16 +94,21 @@ class RandomEvaluation(Rule):
             return
         record, delivery = self._record(current), self.deliveries.latest
         record.is_trained_on |= batch.is_training
-        tensor = delivery.tensors[0]() if delivery and delivery.tensors else None
+        if not delivery or not delivery.tensors:
+            return
+        tensor, *others = (reference() for reference in delivery.tensors)
         if (
             not record.is_trained_on
             and not record.differs
             and tensor is not None
             and is_dense(tensor)
         ):
-            summary = (magnitude(tensor), *map(magnitude, tensor.flatten()[:4]))
+            # Augmentation moves a segmentation mask with its image, but changes no other label.
+            labels = [t for t in others if t is not None and is_dense(t) and t.ndim < 3]
+            summary = _summary([tensor]), _summary(labels)
             if record.first_batch is not None:
-                record.differs = str(summary) != str(record.first_batch)  # NaN equals NaN here.
+                record.differs = summary[0] != record.first_batch[0]
+                record.has_random_labels = summary[1] != record.first_batch[1]
             record.first_batch = summary
             self._judge(current)
 
@@ -121,6 +132,11 @@ class RandomEvaluation(Rule):
                 "measures the model on other inputs than those that it will meet.",
                 fix="Give the `DataLoader` for evaluation a data set of its own, "
                 "without the random transform.",
-                still_holds=lambda: not record.is_trained_on and record.differs is not False,
+                still_holds=lambda: record.may_be_augmented,
             )
         )
+
+
+def _summary(tensors: list[Tensor]) -> str:
+    """Sum up the values as text, in which NaN equals NaN."""
+    return str([(magnitude(t), *map(magnitude, t.flatten()[:4])) for t in tensors])

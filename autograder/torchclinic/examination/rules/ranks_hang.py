@@ -128,5 +128,6 @@ def _diagnose(waiting: list[Any]) -> tuple[Any, str]:
     if "training" not in by_doing:
         return by_doing["other"], _IN_A_COLLECTIVE
     # A stray collective looks the same as a rank that reached a sound one early.
-    fix = f"{_IN_A_COLLECTIVE} If every rank does run this line, one got here early. {_IN_TRAINING}"
+    early = "If every rank does run this line, then one rank has reached it too early."
+    fix = f"{_IN_A_COLLECTIVE} {early} {_IN_TRAINING}"
     return by_doing["other"], fix

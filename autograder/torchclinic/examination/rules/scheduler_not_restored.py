@@ -15,6 +15,10 @@ from torchclinic.facts.places import Place, here
 
 # These compute each rate from the last one alone, so the optimizer's state is all that they need.
 _WITHOUT_POSITION = (lr_scheduler.ExponentialLR, lr_scheduler.ReduceLROnPlateau)
+_LOADING = [
+    f"torch.optim.lr_scheduler:{name}.load_state_dict"
+    for name in ("LRScheduler", "LambdaLR", "MultiplicativeLR", "SequentialLR")
+]
 
 
 @dataclass
@@ -45,6 +49,11 @@ class SchedulerNotRestored(Rule):
     def start(self) -> None:
         self.schedulers = self.use(Schedulers)
         self._resumptions = WeakIdKeyDictionary()  # by the optimizer
+        self._restored = WeakIdKeyDictionary()  # by the scheduler
+
+    @after(*_LOADING)
+    def scheduler_loaded(self, call: FunctionCall) -> None:
+        self._restored[call.args[0]] = True
 
     @after("torch.optim:Optimizer.load_state_dict")
     def optimizer_loaded(self, call: FunctionCall) -> None:
@@ -65,7 +74,7 @@ class SchedulerNotRestored(Rule):
         # A loop may wind the scheduler forward by hand before it trains.
         if resumption and self.observer.steps > resumption.step:
             is_at_its_start = getattr(scheduler, "last_epoch", None) == 1
-            if is_at_its_start and not schedule.takes_an_epoch:
+            if is_at_its_start and not schedule.takes_an_epoch and scheduler not in self._restored:
                 self._judge(scheduler, schedule, resumption)
 
     def _judge(self, scheduler: Any, schedule: Schedule, resumption: _Resumption) -> None:

@@ -27,15 +27,21 @@ class SchedulerTooFast(Rule):
     family = Family.LOOP
     lesson = "08"
     needs = ("loop",)
+    between_looks = True
 
     def start(self) -> None:
         self.schedulers = self.use(Schedulers)
+        self._program_ended = False
+
+    def look_ended(self, program_ended: bool) -> None:
+        self._program_ended = program_ended
 
     def run_ended(self) -> None:
         for schedule in self.schedulers.schedules:
             if not schedule.follows_every_step or schedule.takes_an_epoch:
                 continue
-            verdicts = filter(None, (_collapse(schedule), _early_decay(schedule), _swing(schedule)))
+            swing = _swing(schedule, self._program_ended)
+            verdicts = filter(None, (_collapse(schedule), _early_decay(schedule), swing))
             if verdict := max(verdicts, key=lambda verdict: verdict[0], default=None):
                 self._report(schedule, *verdict)
 
@@ -77,8 +83,7 @@ def _collapse(schedule: Schedule) -> tuple[bool, str] | None:
     if wasted < FEWEST_WASTED_STEPS or 2 * wasted < steps:
         return None
     # If each step is an epoch, the rate may have been lowered because training has converged.
-    loops = sum(map(_loops_around, schedule.stepping_lines))
-    has_batches = (schedule.steps_in_an_epoch or loops) > 1
+    has_batches = (schedule.steps_in_an_epoch or _loops_of(schedule)) > 1
     if not has_batches and "patience" in schedule.settings:
         return None
     return has_batches, (
@@ -111,15 +116,15 @@ def _early_decay(schedule: Schedule) -> tuple[bool, str] | None:
     )
 
 
-def _swing(schedule: Schedule) -> tuple[bool, str] | None:
+def _swing(schedule: Schedule, program_ended: bool) -> tuple[bool, str] | None:
     """Judge a cosine schedule that runs past its end, after which the rate climbs again."""
     length, steps = schedule.settings.get("T_max"), schedule.steps_in_an_epoch
     if not length or schedule.kind != "CosineAnnealingLR":
         return None
+    if program_ended and schedule.steps <= length + 1:
+        return None  # The run was as long as its schedule, which may be less than an epoch.
     if steps is None:
-        swings = (
-            schedule.steps > 3 * length and sum(map(_loops_around, schedule.stepping_lines)) > 1
-        )
+        swings = schedule.steps > 3 * length and _loops_of(schedule) > 1
     else:
         # A length of a whole number of epochs shows that the user was counting steps.
         is_short = length < steps or (schedule.steps > 2 * length and length % steps > 0)
@@ -132,10 +137,17 @@ def _swing(schedule: Schedule) -> tuple[bool, str] | None:
     )
 
 
-def _loops_around(place: Place) -> int:
+def _loops_of(schedule: Schedule) -> int:
+    """Count the loops that step one scheduler. A loop over seeds makes a new one each time."""
+    stepping = {loop for line in schedule.stepping_lines for loop in _loops_around(line)}
+    return len(stepping.difference(*map(_loops_around, schedule.making_lines)))
+
+
+def _loops_around(place: Place) -> set[Place]:
     try:
         tree = ast.parse("".join(linecache.getlines(place.file)))
     except SyntaxError:  # A notebook's cell may hold magics.
-        return 0
+        return set()
     loops = (node for node in ast.walk(tree) if isinstance(node, ast.For | ast.While))
-    return sum(loop.lineno < place.line <= (loop.end_lineno or 0) for loop in loops)
+    around = (loop for loop in loops if loop.lineno < place.line <= (loop.end_lineno or 0))
+    return {Place(place.file, loop.lineno) for loop in around}

@@ -1,6 +1,6 @@
 """The rule for `scrambled-axes`."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -40,15 +40,23 @@ class _Reshape:
     after: Shape
     repair: str
 
+    @property
+    def may_join_frames(self) -> bool:
+        """Whether the shapes also fit a sequence whose frames are joined, or split, in pairs."""
+        if len(self.before) != 3 or len(self.after) != 3 or self.before[0] != self.after[0]:
+            return False
+        return max(self.before[1:]) == 2 * min(self.before[1:])
+
 
 class ScrambledAxes(Rule):
     """`view` or `reshape` is used where the axes should have been transposed.
 
     The shape comes out right, so nothing fails. But pixels, channels or time steps are jumbled, and
     the model learns slowly or not at all. The finding is a bug when the result goes into a
-    convolution, a recurrent layer, attention or a loss over classes, and otherwise a doubt. We
-    cannot see a reshape in NumPy or in a loader's worker, but colour images that it has jumbled
-    give a doubt.
+    convolution, a recurrent layer, attention or a loss over classes, and otherwise a doubt. It is
+    also a doubt if one of two swapped sizes is twice the other, because the call may be joining
+    pairs of frames. We cannot see a reshape in NumPy or in a loader's worker, but colour images
+    that such a reshape has jumbled give a doubt.
     """
 
     kind = "scrambled-axes"
@@ -67,6 +75,8 @@ class ScrambledAxes(Rule):
         self.images_checked = 0
         # Data may be reshaped long before it is used, so this outlasts a look.
         self.scrambled = WeakIdKeyDictionary()
+        # Reshapes that have made new sizes. If such a reshape ever swaps sizes, that is by chance.
+        self.regrouping: set[Hashable] = set()
 
     def torch_called(self, call: Call) -> None:
         if not call.given or not call.results:
@@ -80,6 +90,8 @@ class ScrambledAxes(Rule):
                     self.scrambled[result] = earlier
             elif (repair := _transpose_for(before, after)) and not _regroups_rows(call):
                 self.scrambled[result] = _Reshape(call.name, call.place, before, after, repair)
+            elif len(before) == len(after) and sorted(before) != sorted(after):
+                self.regrouping.add(_signature(call.place, before, after))
         elif earlier and call.name in _CARRIES:
             for tensor in call.results:
                 self.scrambled[tensor] = earlier
@@ -93,9 +105,10 @@ class ScrambledAxes(Rule):
 
     def _report(self, reshape: _Reshape, reader: str) -> None:
         is_attention = reader in ("matmul", "bmm") and len(reshape.after) > len(reshape.before)
+        signature = _signature(reshape.place, reshape.before, reshape.after)
         self.report(
             self.finding(
-                reader in _READS_AXES or is_attention,
+                (reader in _READS_AXES or is_attention) and not reshape.may_join_frames,
                 "",
                 reshape.place,
                 saw=f"`{reshape.name}` turns shape {reshape.before} into {reshape.after}, and the "
@@ -103,6 +116,7 @@ class ScrambledAxes(Rule):
                 why=f"`{reshape.name}` keeps the numbers in their order, and only cuts them into "
                 "new rows. It moves no axis, so values from different positions are jumbled.",
                 fix=reshape.repair,
+                still_holds=lambda: signature not in self.regrouping,
             )
         )
 
@@ -128,6 +142,11 @@ class ScrambledAxes(Rule):
                     "order is `(0, 3, 1, 2)`.",
                 )
             )
+
+
+def _signature(place: Place | None, before: Shape, after: Shape) -> Hashable:
+    """Return what stays the same about a reshape when the length of a sequence changes."""
+    return place, len(before), len(after), before[-1:], after[-1:]
 
 
 def _regroups_rows(call: Call) -> bool:

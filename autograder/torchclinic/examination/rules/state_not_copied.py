@@ -21,6 +21,7 @@ _WHY = (
     "`state_dict()` returns the model's own tensors, and not copies of them. Every step changes "
     "those tensors, so the dictionary always holds the latest weights."
 )
+MOST_OPTIMIZERS = 32
 _FIX = "Keep `copy.deepcopy(model.state_dict())`, which copies the tensors too."
 
 
@@ -29,6 +30,7 @@ class _Snapshot:
     """One call of `state_dict()`. One trainable tensor of the result stands for all of them."""
 
     place: Place | None
+    model: "ref[nn.Module]"
     tensor: "ref[Tensor]"
     step: int
     writes: int
@@ -59,6 +61,8 @@ class StateNotCopied(Rule):
         self._by_tensor = WeakIdKeyDictionary()
         self._by_model = WeakIdKeyDictionary()  # the latest snapshot from each line, oldest first
         self._first_names = WeakIdKeyDictionary()  # what a model was called at an optimizer's start
+        # By the id of an optimizer's record: the ids of its weights, and its latest step.
+        self._stepped: dict[int, tuple[frozenset[int], int]] = {}
 
     @after("torch.nn:Module.state_dict")
     def state_taken(self, call: FunctionCall) -> None:
@@ -72,7 +76,9 @@ class StateNotCopied(Rule):
         tensor = next((t for t in tensors if t.data_ptr() == weight.data_ptr()), None)
         if tensor is None or tensor.is_inference():
             return
-        snapshot = _Snapshot(here(), ref(tensor), self.observer.steps, writes_to(tensor))
+        snapshot = _Snapshot(
+            here(), ref(model), ref(tensor), self.observer.steps, writes_to(tensor)
+        )
         lines = self._by_model.setdefault(model, {})
         if earlier := lines.pop(snapshot.place, None):
             snapshot.is_retaken = True
@@ -82,6 +88,22 @@ class StateNotCopied(Rule):
     def _was_kept(self, snapshot: _Snapshot) -> bool:
         is_older = snapshot.step < self.observer.steps
         return is_older and snapshot.has_changed and not snapshot.was_used
+
+    def _is_outdated(self, snapshot: _Snapshot) -> bool:
+        """Whether training has gone on since the snapshot, in a way that the user may not expect.
+
+        The state of a model that no optimizer steps, such as a federated server or a moving
+        average, is often changed in place on purpose.
+        """
+        if snapshot.step == self.observer.steps:
+            return False
+        if (model := snapshot.model()) is None or _says_best(snapshot.place):
+            return True
+        own = set(map(id, model.parameters()))
+        return any(
+            step > snapshot.step and not own.isdisjoint(held)
+            for held, step in self._stepped.values()
+        )
 
     @before("torch.nn:Module.load_state_dict")
     def loading(self, call: FunctionCall) -> None:
@@ -94,7 +116,7 @@ class StateNotCopied(Rule):
         # After `detach()` the tensors are new objects, which still share the model's memory.
         snapshot = snapshots[0] if snapshots else list(lines.values())[-1]
         is_idle_load = snapshot.line_keeps_them and not snapshot.has_changed
-        if snapshot.step < self.observer.steps or is_idle_load:
+        if self._is_outdated(snapshot) or is_idle_load:
             saw = f"This state is loaded back at {here()}, but that changes nothing, because it "
             saw += "shares its memory with the model."
             self.report(self.finding(True, "", snapshot.place, saw=saw, why=_WHY, fix=_FIX))
@@ -110,7 +132,7 @@ class StateNotCopied(Rule):
     def _judge_use(self, snapshots: list[_Snapshot], verb: str) -> None:
         for snapshot in snapshots:
             steps = self.observer.steps - snapshot.step
-            if steps and snapshot.has_changed:
+            if snapshot.has_changed and self._is_outdated(snapshot):
                 saw = f"This state is {verb} at {here()}, {count(steps, 'step')} later. By then it "
                 saw += "holds the model's latest weights."
                 # A state that is taken only once may be meant as a live view of the model.
@@ -130,9 +152,17 @@ class StateNotCopied(Rule):
                     )
 
     def after_step(self, info: OptimizerInfo, optimizer: Optimizer) -> None:
-        """Look for a second name for the model, after steps 1, 2, 4, 8 and so on."""
-        if info.steps & (info.steps - 1):
-            return
+        held, _ = self._stepped.pop(id(info), (frozenset[int](), 0))
+        is_due = not info.steps & (info.steps - 1)  # after steps 1, 2, 4, 8 and so on
+        if is_due or not held:
+            held = frozenset(map(id, info.tensors))
+        if is_due:
+            self._look_for_second_name(info)
+        self._stepped[id(info)] = held, self.observer.steps
+        if len(self._stepped) > MOST_OPTIMIZERS:
+            del self._stepped[next(iter(self._stepped))]
+
+    def _look_for_second_name(self, info: OptimizerInfo) -> None:
         names = {
             name: value
             for name, value in variables(running())

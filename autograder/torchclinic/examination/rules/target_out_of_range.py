@@ -1,5 +1,9 @@
 """The rule for `target-out-of-range`."""
 
+from contextlib import suppress
+
+from torch import Tensor
+
 from torchclinic.examination.finding import Finding
 from torchclinic.examination.observe.events import Call, Crash
 from torchclinic.examination.observe.loss_calls import (
@@ -99,7 +103,11 @@ class TargetOutOfRange(Rule):
 
     def _check_binary(self, loss: LossCall) -> Finding | None:
         target, rounding = loss.target, 0 if loss.name == BCE else 1e-2
-        if target.is_within(-rounding, 1 + rounding):
+        weight = loss.options.get("weight")  # A weight of 0 leaves a target out.
+        if loss.name != BCE and isinstance(weight, Tensor):
+            with suppress(RuntimeError):  # Torch itself will refuse a weight that does not fit.
+                target = Operand(target.values.masked_select(weight != 0))
+        if not target.tensor.numel() or target.is_within(-rounding, 1 + rounding):
             return None
         distinct = set(target.values.unique()[:4].tolist())
         is_unreduced = loss.name != BCE and loss.options.get("reduction") == "none"

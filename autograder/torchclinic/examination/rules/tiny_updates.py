@@ -13,6 +13,7 @@ ENOUGH_STEPS, MANY_STEPS = 20, 1000
 TINY_UPDATE = 3e-6  # Fine-tuning a language model at a rate of 5e-7 gives about ten times this.
 # With a higher rate, tiny updates mean tiny gradients, as in a model that has converged.
 LOW_RATE = 1e-4
+USUAL_RATE_FOR_ADAM = 1e-5  # for fine-tuning
 
 
 class TinyUpdates(Rule):
@@ -54,7 +55,7 @@ class TinyUpdates(Rule):
                 # Another optimizer may be doing the work, while this one is switched off.
                 if len(self.progress.updates) == 1 or not self.progress.has_improved:
                     self.report(self._zero_rate(info))
-            elif updates[0].rate <= LOW_RATE:
+            elif updates[0].rate <= LOW_RATE and not _is_usual(info, updates[0].rate):
                 self.report(self._low_rate(info, updates))
 
     def _zero_rate(self, info: OptimizerInfo) -> Finding:
@@ -81,7 +82,7 @@ class TinyUpdates(Rule):
     def _low_rate(self, info: OptimizerInfo, updates: list[UpdateSize]) -> Finding:
         rate, largest = updates[0].rate, max(update.size for update in updates)
         fix = "Raise the learning rate. Usual values are `lr=1e-3` for Adam and `lr=0.01` for SGD."
-        if any(weight.dtype in (torch.float16, torch.bfloat16) for weight in info.tensors):
+        if _has_half_precision(info):
             fix += " Half precision rounds small updates away, so keep the weights in float32."
         return self.finding(
             False,
@@ -93,3 +94,12 @@ class TinyUpdates(Rule):
             fix=fix,
             evidence=self.progress.evidence("The updates are too small to matter", info),
         )
+
+
+def _is_usual(info: OptimizerInfo, rate: float) -> bool:
+    """Adam moves a weight by about its rate, which looks tiny beside large embeddings."""
+    return "Adam" in info.kind and rate >= USUAL_RATE_FOR_ADAM and not _has_half_precision(info)
+
+
+def _has_half_precision(info: OptimizerInfo) -> bool:
+    return any(weight.dtype in (torch.float16, torch.bfloat16) for weight in info.tensors)

@@ -25,8 +25,9 @@ class Unregistered(Rule):
     """A layer or a weight is not registered with the model that uses it.
 
     It sits in a plain list or dict, is a plain tensor, or is made inside `forward`. Often there is
-    no error: it never learns, and checkpoints leave it out. It is only a doubt when it is trained
-    in another way, has no weights, or seems to be hidden on purpose.
+    no error, but the layer never learns, and checkpoints leave it out. The finding is only a doubt
+    when the layer is trained in another way, has no weights, or seems to be hidden on purpose. An
+    input of `torch.autograd.grad`, such as a physics-informed model's points, is not reported.
     """
 
     kind = "unregistered"
@@ -92,6 +93,8 @@ def _judge(survey: Survey, model: Model, tree: Node, holder: Node) -> Iterator[F
         keys <= elsewhere or (survey.ran_backward and not is_computed and not keys & survey.reached)
     ):
         return  # This refers to another model, or to a teacher that is hidden on purpose.
+    if keys and keys <= survey.variables:
+        return  # These are inputs, such as the points at which a differential equation must hold.
     if not weights and (not dropouts or any(node.tensors for node in lost)):
         return
     is_trained = bool(keys) and keys <= survey.held | survey.moved
@@ -101,6 +104,9 @@ def _judge(survey: Survey, model: Model, tree: Node, holder: Node) -> Iterator[F
     seems_hidden = (is_alone and not survey.ran_backward) or any(
         m.training < model.module.training for m in layers
     )
+    # A model that keeps one input with gradients often keeps its other inputs in the same way.
+    keeps_inputs = not survey.variables.isdisjoint(survey.owned)
+    may_be_input = keeps_inputs and not any(isinstance(w, nn.Parameter) for w in weights)
     what = count(len(layers), "layer") if layers else count(len(lost), "tensor")
     if holder.kind == "holder":
         saw = f"`{holder.path}` is a {holder.label}, so `{model.name}` does not know its {what}."
@@ -124,7 +130,7 @@ def _judge(survey: Survey, model: Model, tree: Node, holder: Node) -> Iterator[F
         size = sum(node.size for node in lost)
         saw += f" An optimizer made from `parameters()` never trains those {count(size, 'weight')}."
     yield Unregistered.finding(
-        bool(weights) and not is_trained and not seems_hidden,
+        bool(weights) and not is_trained and not seems_hidden and not may_be_input,
         named(model, [holder.path]),
         assigned(model.module, holder.path),
         saw=saw,

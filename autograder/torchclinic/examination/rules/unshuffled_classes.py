@@ -1,7 +1,8 @@
 """The rule for `unshuffled-classes`."""
 
 from dataclasses import dataclass, field
-from itertools import pairwise
+from functools import partial
+from itertools import groupby, pairwise
 
 import numpy as np
 from torch import Tensor
@@ -26,8 +27,23 @@ class _Labels:
     """The labels that one line's loss has been trained on."""
 
     loader_pass: LoaderPass | None
-    is_sorted_at_source: bool  # whether all the labels, seen or not, lie in long runs of a class
+    # Whether all the labels, seen or not, lie in one long run for each class. None if not known.
+    is_sorted_at_source: bool | None
     by_step: dict[int, list[float]] = field(default_factory=dict)
+    in_first_pass: list[float] = field(default_factory=list)  # the first label of each batch
+
+    def add(self, step: int, labels: list[float], loader_pass: LoaderPass | None) -> None:
+        self.by_step.setdefault(step, []).extend(labels)
+        if loader_pass and loader_pass is self.loader_pass:
+            self.in_first_pass.append(labels[0])
+
+    @property
+    def classes_return(self) -> bool:
+        """Whether a class comes back within one epoch, as it does in a time series."""
+        if self.is_sorted_at_source is not None:
+            return not self.is_sorted_at_source
+        runs = [label for label, _ in groupby(self.in_first_pass)]
+        return len(runs) > len(set(runs))
 
 
 class UnshuffledClasses(Rule):
@@ -35,7 +51,8 @@ class UnshuffledClasses(Rule):
 
     The loss falls within a class and jumps at the next. The model ends each epoch by favouring the
     last class, and BatchNorm makes matters worse. The finding is a doubt when the batches do not
-    come from a DataLoader.
+    come from a DataLoader. It is also a doubt when a class comes back later in the epoch, because a
+    time series may be read in its order on purpose.
     """
 
     kind = "unshuffled-classes"
@@ -73,7 +90,7 @@ class UnshuffledClasses(Rule):
             self.losses[call.place] = _Labels(current, _is_sorted_at_source(target, current))
         if (seen := self.losses.get(call.place)) and len(seen.by_step) < MOST_STEPS:
             step, labels = self.observer.steps, target.flatten().tolist()
-            mark.if_used.append(lambda: seen.by_step.setdefault(step, []).extend(labels))
+            mark.if_used.append(partial(seen.add, step, labels, self.batches.epochs.current))
 
     def run_ended(self) -> None:
         for place, seen in self.losses.items():
@@ -84,7 +101,8 @@ class UnshuffledClasses(Rule):
             if len(pure) < max(FEWEST_STEPS, len(steps) / 2):
                 continue
             # A GAN's labels alternate between real and fake, and a rare class may be absent.
-            stays = sum(first == second for first, second in pairwise(pure)) >= len(pure) / 2
+            repeats = sum(first == second for first, second in pairwise(pure))
+            stays = repeats >= len(pure) * (0.75 if seen.classes_return else 0.5)
             in_order = seen.is_sorted_at_source or (len(set(pure)) > 1 and stays)
             loader = seen.loader_pass.loader if seen.loader_pass else None
             sampler = getattr(getattr(loader, "batch_sampler", None), "sampler", None)
@@ -96,13 +114,14 @@ class UnshuffledClasses(Rule):
         if seen.loader_pass:
             place = self.batches.place_of(seen.loader_pass)
             fix = "Make the training loader with `shuffle=True`."
+        order = "has long runs of one class" if seen.classes_return else "is sorted by class"
         self.report(
             self.finding(
-                seen.loader_pass is not None,
+                seen.loader_pass is not None and not seen.classes_return,
                 "",
                 place,
                 saw=f"In {how_many} steps that we looked at, every label was of the same class. "
-                "The data is sorted by class, and is read in that order.",
+                f"The data {order}, and is read in that order.",
                 why="Each step pulls the model towards one class, so the model forgets the classes "
                 "that came earlier.",
                 fix=fix,
@@ -110,13 +129,13 @@ class UnshuffledClasses(Rule):
         )
 
 
-def _is_sorted_at_source(target: Tensor, loader_pass: LoaderPass | None) -> bool:
+def _is_sorted_at_source(target: Tensor, loader_pass: LoaderPass | None) -> bool | None:
     """Look at all the labels, because the first class may outlast the steps that we see."""
     if loader_pass:
         columns = columns_of(loader_pass.loader.dataset)
     else:  # A slice shares its storage with the tensor that it was cut from.
         columns = [target.new_empty(0).set_(target.untyped_storage())] if target.is_cpu else []
-    first = target.flatten().tolist()
+    first, answer = target.flatten().tolist(), None
     for column in columns:
         if len(column) > len(first) and _is_a_number(column[0]):
             part = column[:MOST_ROWS]
@@ -124,9 +143,13 @@ def _is_sorted_at_source(target: Tensor, loader_pass: LoaderPass | None) -> bool
             changes = np.count_nonzero(labels[1:] != labels[:-1])
             has_long_runs = 0 < changes < len(labels) / (2 * len(first))
             is_sorted = changes == len(np.unique(labels)) - 1
-            if has_long_runs and is_sorted and labels[: len(first)].tolist() == first:
+            if labels[: len(first)].tolist() != first:
+                continue
+            if has_long_runs and is_sorted:
                 return True
-    return False
+            if not is_sorted:
+                answer = False
+    return answer
 
 
 def _is_a_number(value: object) -> bool:

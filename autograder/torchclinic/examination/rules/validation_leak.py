@@ -34,7 +34,8 @@ class _Training:
 
     loader_pass: LoaderPass | None = None
     sources: int = 0  # how many different data sets there have been
-    rows: set[int] = field(default_factory=set)  # the hashes of rows that came from no loader
+    # The hashes of the rows that came from no loader, by the call that they were given to.
+    rows: dict[Forward, list[int | None]] = field(default_factory=dict)
     rows_read: int = 0
     latest: tuple[int, int] = (0, 0)  # the id of the latest batch's pass, and its number in it
 
@@ -85,7 +86,7 @@ class ValidationLeak(Rule):
     def _note_training(self, training: _Training, batch: Batch, forward: Forward) -> None:
         if current := batch.loader_pass:
             # A pass that is not advancing was only peeked at, and is not where the batch came from.
-            if training.latest == (id(current), current.batches - 1):
+            if current.is_training and training.latest == (id(current), current.batches - 1):
                 old = training.loader_pass
                 training.sources += not old or old.loader.dataset is not current.loader.dataset
                 training.loader_pass = current
@@ -93,7 +94,7 @@ class ValidationLeak(Rule):
         elif forward.closely and training.rows_read < MOST_TRAINING_ROWS:
             contents = contents_of(batch.tensor[:MOST_ROWS_OF_A_BATCH])
             training.rows_read += len(contents)
-            training.rows.update(key for key in contents if key is not None)
+            training.rows[forward] = contents
 
     def _compare_loaders(self, trained: LoaderPass, evaluated: LoaderPass) -> None:
         loader = evaluated.loader
@@ -141,7 +142,9 @@ class ValidationLeak(Rule):
             return
         self.compared_batches.add(key)
         contents = contents_of(tensor[:MOST_ROWS_OF_A_BATCH])
-        shared = sum(content in training.rows for content in contents)
+        # A call that has a graph need not be training, since validation may omit `no_grad`.
+        trained = [key for call, keys in training.rows.items() if call.used for key in keys]
+        shared = _count_in(trained, contents)
         if shared < 8 or shared <= _most_by_chance(contents, len(contents)):
             return
 

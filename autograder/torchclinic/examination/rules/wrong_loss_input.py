@@ -81,6 +81,9 @@ class WrongLossInput(Rule):
         prediction = loss.prediction
         if not prediction.high > ROUNDING:
             return None
+        are_counts = loss.name == "kl_div" and loss.target.low >= 0 and loss.target.high >= 2
+        if are_counts and prediction.made_by in ("Log", ""):
+            return None  # The generalised divergence takes the logarithms of rates above 1.
         are_probabilities = prediction.is_within(0, 1)
         is_reduced = loss.options.get("reduction") != "none" or loss.name == "kl_div"
         if are_probabilities and not is_reduced:

@@ -1,5 +1,6 @@
 """The rule for `wrong-mode`."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,7 @@ from torch import nn
 from torch.optim import Optimizer
 from torch.utils.weak import WeakIdKeyDictionary
 
-from torchclinic.examination.observe.call_sites import CallSite, CallSites
+from torchclinic.examination.observe.call_sites import ATTENTION, DROPOUTS, CallSite, CallSites
 from torchclinic.examination.observe.events import (
     Call,
     Crash,
@@ -21,6 +22,7 @@ from torchclinic.examination.observe.lone_samples import LoneSamples
 from torchclinic.examination.observe.turns import Turns
 from torchclinic.examination.rule import Family, Rule
 from torchclinic.facts.places import Place, places_in, raised
+from torchclinic.facts.tensors import magnitude
 from torchclinic.words import listed
 
 FEWEST_NOISE_SAMPLES = 4
@@ -36,6 +38,7 @@ class _History:
 
     was_trained: bool = False  # whether it has ever been trained in training mode
     evaluated_at: Place | None = None  # None if it has been in training mode since
+    first_call: Forward | None = None  # since the latest `eval()`
 
 
 class WrongMode(Rule):
@@ -45,7 +48,7 @@ class WrongMode(Rule):
     the next. Without `train()` after validation, dropout is off from the second epoch on. It is a
     bug when such outputs are scored against labels, or when training stays in the mode that
     validation left. Otherwise it is a doubt. A GAN's samples, Monte Carlo dropout, an agent that
-    chooses actions, and `swa_utils.update_bn` are not reported.
+    chooses actions, a teacher that is a moving average, and `swa_utils.update_bn` are not reported.
     """
 
     kind = "wrong-mode"
@@ -53,10 +56,7 @@ class WrongMode(Rule):
     lesson = "08"
     needs = ("loop",)
     between_looks = True
-    call_names = frozenset(
-        {"dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout"}
-        | {"scaled_dot_product_attention"}
-    )
+    call_names = DROPOUTS | {ATTENTION}
 
     def start(self) -> None:
         self.call_sites, self.turns = self.use(CallSites), self.use(Turns)
@@ -68,22 +68,29 @@ class WrongMode(Rule):
         self._calls_since_step: dict[int, list[tuple[CallSite, Forward]]] = {}  # by the model's id
         self._stepped_models: set[int] = set()
         self._put_in_training_mode: set[CallSite] = set()  # by a call just before their first
+        # The sizes that a model's first weight has had. A moving average has a new one each step.
+        self._weight_sizes = defaultdict[CallSite, set[float]](set)
 
     @after("torch.nn:Module.train")
     def mode_set(self, call: FunctionCall) -> None:
         if call.argument(1, "mode", True):
             self._backwards_at_train_call = self.observer.backwards
+        elif history := self._histories.get(call.args[0]):
+            history.first_call = None
 
     def model_returned(
         self, model: Model, part: nn.Module, forward: Forward, inputs: Any, output: Any
     ) -> None:
         history = self._histories.setdefault(model.module, _History())
+        history.first_call = history.first_call or forward
         if forward.training:
             history.evaluated_at = None
         if forward.closely and (site := self.call_sites.site_of(model, forward)):
             self._calls_since_step.setdefault(id(model.module), []).append((site, forward))
             if len(site.calls) == 1 and self._backwards_at_train_call == self.observer.backwards:
                 self._put_in_training_mode.add(site)
+            if site.layers and forward.training and len(self._weight_sizes[site]) < 3:
+                self._weight_sizes[site].add(magnitude(next(part.parameters(), None)))
         elif not forward.training and not forward.with_graph:
             history.evaluated_at = forward.place
 
@@ -116,7 +123,12 @@ class WrongMode(Rule):
                 self._judge_evaluation(site, trained_inputs - {None}, program_ended)
                 continue
             is_fixed = self._stepped_models and id(site.model.module) not in self._stepped_models
-            if is_fixed and any("Dropout" in type(layer).__name__ for layer in site.layers):
+            has_moved = len(self._weight_sizes[site]) > 2
+            if (
+                is_fixed
+                and not has_moved
+                and any("Dropout" in type(layer).__name__ for layer in site.layers)
+            ):
                 self._report_evaluation(site, False, "although it is not being trained")
 
     def _judge_evaluation(
@@ -170,7 +182,10 @@ class WrongMode(Rule):
         )
 
     def _report_training_in_evaluation_mode(self, site: CallSite, history: _History) -> None:
-        name, was_left = site.model.name, history.was_trained and history.evaluated_at is not None
+        # If training follows straight on `eval()`, the user may be freezing batch norm on purpose.
+        is_asked_for = history.first_call is not None and history.first_call.used
+        was_left = history.was_trained and history.evaluated_at is not None and not is_asked_for
+        name = site.model.name
         saw = f"`{name}` is being trained in evaluation mode, which changes what its "
         saw += f"{_kinds_of(site)} layers do."
         if was_left:
@@ -190,7 +205,7 @@ class WrongMode(Rule):
     def torch_called(self, call: Call) -> None:
         if not call.layers or any(layer.training for layer in call.layers):
             return
-        if call.name == "scaled_dot_product_attention":
+        if call.name == ATTENTION:
             drops, argument = call.argument(4, "dropout_p"), "dropout_p=p if self.training else 0.0"
         else:
             drops = call.argument(2, "training") and call.argument(1, "p")
