@@ -16,7 +16,11 @@ CASES = {path.stem: path for path in sorted((Path(__file__).parent / "cases").gl
 BUGS = [name for name in CASES if not name.startswith("sound")]
 FIRST_OF_A_KIND = set({name.partition("__")[0]: name for name in reversed(BUGS)}.values())
 # Right, and yet just what the mistake looks like.
-DOUBTED = {"sound__siamese": ["shared-layer"]}
+DOUBTED = {
+    "sound__pyramid_of_fixed_length": ["scrambled-axes"],
+    "sound__siamese": ["shared-layer"],
+    "sound__statistics_frozen_for_the_last_epoch": ["wrong-mode"],
+}
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

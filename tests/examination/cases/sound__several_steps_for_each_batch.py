@@ -1,0 +1,24 @@
+"""Each batch is replayed three times, and the schedule counts batches."""
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+torch.manual_seed(0)
+inputs = torch.randn(64, 6)
+labels = inputs[:, :3].argmax(1)
+model = nn.Sequential(nn.Linear(6, 8), nn.ReLU(), nn.Linear(8, 3))
+optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
+loader = DataLoader(TensorDataset(inputs, labels), 16, shuffle=True)
+scheduler = torch.optim.lr_scheduler.OneCycleLR(
+    optimizer, 0.01, epochs=2, steps_per_epoch=len(loader)
+)
+for _ in range(2):
+    for x, y in loader:
+        for _ in range(3):
+            loss = F.cross_entropy(model(x), y)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+        scheduler.step()
