@@ -19,7 +19,7 @@ class StaleOptimizer(Rule):
 
     A model or a layer was replaced after the optimizer was made. There is no error, but the new
     weights never change, so the loss stays flat. If the model was moved or cast after the optimizer
-    made its state, `step()` raises an error. It is only a doubt when the optimizer may hold
+    made its state, `step()` usually raises an error. It is only a doubt when the optimizer may hold
     full-precision copies on purpose, or when its tensors do not resemble the model's.
     """
 

@@ -49,6 +49,8 @@ class StateNotCopied(Rule):
     `best = model.state_dict()` and `best_model = model` copy nothing. There is no error, but the
     "best" model that you restore or save scores exactly as the last epoch did. It is a bug once
     such weights are loaded back or saved. Until then it is a doubt, if their name says "best".
+    Saving is also only a doubt for a state that is taken just once and is not named "best", because
+    that state may be meant to follow the model.
     """
 
     kind = "state-not-copied"

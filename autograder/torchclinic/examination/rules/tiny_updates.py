@@ -90,7 +90,7 @@ class TinyUpdates(Rule):
             info.place,
             saw=f"The learning rate of {info.label} is {rate:.3g}. No step that was measured "
             f"changed the weights by more than {largest:.1e} of their size.",
-            why="At that pace, hundreds of thousands of steps would hardly change the model.",
+            why="At that pace, thousands of steps would hardly change the model.",
             fix=fix,
             evidence=self.progress.evidence("The updates are too small to matter", info),
         )

@@ -11,7 +11,7 @@ LARGE_TARGET, ENOUGH_STEPS = 200, 10
 
 
 class UnscaledData(Rule):
-    """The inputs or the targets are hundreds of times larger than a network expects.
+    """The inputs or the targets are far larger than a network expects.
 
     Layers are initialised for values near 1. With raw pixels, prices or years, the loss starts
     very high, jumps about or hardly moves, and the predictions are often all alike. This is always

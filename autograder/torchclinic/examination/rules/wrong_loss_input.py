@@ -21,7 +21,7 @@ _NOT_LOGS = ("", "Addmm", "Mm", "Convolution", "Softmax", "Sigmoid", "Relu", "Ta
 class WrongLossInput(Rule):
     """A loss is given logits, probabilities or log-probabilities, but expects another of the three.
 
-    `NLLLoss` and `KLDivLoss` expect log-probabilities. With anything else the loss is negative,
+    `NLLLoss` and `KLDivLoss` expect log-probabilities. With other values the loss turns negative,
     and often falls without end. `BCELoss` expects probabilities, and raises an error on logits,
     which are a model's raw scores. The finding is only a doubt if the loss is not reduced, or if
     your own arithmetic made the values, because `nll_loss` can also serve to pick out values.
