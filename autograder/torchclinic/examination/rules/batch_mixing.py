@@ -1,5 +1,6 @@
 """The rule for `batch-mixing`."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -44,7 +45,9 @@ class _Mixing:
         if culprit.name in RESHAPING_CALLS:
             return self.batch_size in culprit.given[:1] and len(culprit.given) > 1
         if culprit.name in _SEQUENTIAL:
-            return len(culprit.given) == 3 and output.shape[:2] != culprit.given[:2]
+            # With an axis of size 1, the rows may be the steps of a single sequence.
+            is_a_batch = len(culprit.given) == 3 and 1 not in culprit.given[:2]
+            return is_a_batch and output.shape[:2] != culprit.given[:2]
         # The output has the shape of scores for each sample, yet its columns add up to 1. A table
         # of pairs has that shape too, but then the samples have met before the softmax.
         has_classes = output.ndim > 1 and output.shape[1] > 1
@@ -56,7 +59,8 @@ class BatchMixing(Rule):
 
     Nothing fails, but the model learns little, and a prediction changes with the size and the order
     of the batch. The usual causes are a softmax over dimension 0, a missing `batch_first=True`, and
-    a `view` that moves the batch. Other mixing, such as a mean over the batch, is only a doubt.
+    a `view` that moves the batch. Other mixing, such as a mean over the batch, is only a doubt. So
+    is a recurrent layer that reads all the rows as one sequence, since they may be its steps.
     """
 
     kind = "batch-mixing"
@@ -119,6 +123,9 @@ def _find_mixing(
     if first is None or len(first) < 2 or (first.ndim < 2 and first.is_floating_point()):
         raise Skipped("the experiment needs a batch of two or more samples.")
     size, plain = len(first), evaluate(module, inputs)
+    prediction = next((tensor for tensor in plain if tensor.ndim), first)
+    if len(prediction) == 1 and size not in prediction.shape:
+        return None  # The rows are the parts of one sample, such as the patches of a slide.
     if (changed := _with_other_samples(inputs, first, 0)) is None:
         raise Skipped("the experiment needs samples that differ.")
     mixed = _first_mixed(plain, evaluate(module, changed), size, 0)
@@ -137,7 +144,7 @@ def _find_mixing(
             "along dimension 0. If your batch comes first, pass `batch_first=True`."
         )
     others = [t for t in (*tensors_in(inputs), *constants) if t is not first and t.ndim]
-    return None if _is_meant(mixing, others) else mixing
+    return None if _is_meant(mixing, first, others) or _holds_a_graph(module, size) else mixing
 
 
 def _crop(tensor: Tensor) -> Tensor:
@@ -155,15 +162,34 @@ def _is_time_first(module: nn.Module, inputs: Any, plain: list[Tensor], first: T
     return False
 
 
-def _is_meant(mixing: _Mixing, others: list[Tensor]) -> bool:
-    """Whether the samples are a graph's nodes, given with its edges, or are compared in pairs."""
+def _is_meant(mixing: _Mixing, first: Tensor, others: list[Tensor]) -> bool:
+    """Whether the rows are a graph's nodes or a text's tokens, or are put in pairs or groups."""
     culprit, size = mixing.culprit, mixing.batch_size
     square = size, size
     if any(t.shape == square or (len(t) != size and not t.is_floating_point()) for t in others):
         return True
-    if culprit and culprit.name in _PRODUCTS:
+    if culprit is None:
+        return False
+    if culprit.name in _PRODUCTS:
         return square in (culprit.given, mixing.output.shape)
-    return bool(culprit and culprit.name == "batch_norm")
+    if culprit.name in _SEQUENTIAL:
+        return first.numel() == size and not first.is_floating_point()
+    if culprit.name in RESHAPING_CALLS and size in culprit.given[:1]:
+        # Splitting the batch's axis in two keeps each sample whole.
+        return math.prod(culprit.shape[:2]) == size and 1 not in culprit.shape[:1]
+    return culprit.name == "batch_norm"
+
+
+def _holds_a_graph(module: nn.Module, size: int) -> bool:
+    """Whether the model keeps a sparse adjacency matrix of its rows, or a list of their edges."""
+    attributes = [value for layer in module.modules() for value in vars(layer).values()]
+    return any(
+        tensor.shape == (size, size)
+        if not is_dense(tensor)
+        else tensor.dtype == torch.int64 and tensor.ndim == 2 and len(tensor) == 2
+        for tensor in (*module.buffers(), *attributes)
+        if isinstance(tensor, Tensor)
+    )
 
 
 def _is_same_or_log(probabilities: Tensor, output: Tensor) -> bool:

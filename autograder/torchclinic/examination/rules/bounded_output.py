@@ -4,6 +4,8 @@ import math
 from collections import Counter
 from functools import partial
 
+from torch.utils.weak import WeakIdKeyDictionary
+
 from torchclinic.examination.finding import Finding
 from torchclinic.examination.observe.events import Call
 from torchclinic.examination.observe.loss_calls import (
@@ -24,6 +26,7 @@ _ACTIVATIONS = {
     "Softmax": ("Softmax", 0, 1),
     "Tanh": ("Tanh", -1, 1),
 }
+_SIZES = frozenset({"pow", "square", "abs", "mul", "norm", "linalg_norm", "linalg_vector_norm"})
 MARGIN = 0.25  # Noise may take a target this far out of range.
 DOUBTFUL_SHARE, CERTAIN_SHARE, ENOUGH_TARGETS = 0.15, 0.3, 16
 
@@ -40,11 +43,14 @@ class BoundedOutput(Rule):
     family = Family.LOSSES
     lesson = "09"
     needs = ("inputs",)
-    call_names = DISTANCE_LOSSES | {"cross_entropy", BCE_WITH_LOGITS, "sub"}
+    call_names = DISTANCE_LOSSES | _SIZES | {"cross_entropy", BCE_WITH_LOGITS, "sub"}
 
     def start(self) -> None:
         self.targets: Counter[Place | None] = Counter()
         self.unreachable: Counter[Place | None] = Counter()
+
+    def reset_look(self) -> None:
+        self._differences = WeakIdKeyDictionary()  # the finding for each that may be an error
 
     @classmethod
     def explains(cls, own: Finding, other: Finding) -> bool:
@@ -52,6 +58,11 @@ class BoundedOutput(Rule):
         return other.kind in consequences and other.level == "doubt"
 
     def torch_called(self, call: Call) -> None:
+        if call.name in _SIZES:
+            # A difference is a hand-written loss only if its size is taken.
+            if call.given and (finding := self._differences.get(call.given[0])):
+                when_it_counts(call, partial(self.report, finding))
+            return
         # Inside a model, a subtraction is not a hand-written loss.
         loss = None if call.name == "sub" and call.model else read_loss(call)
         if loss is None:
@@ -89,7 +100,10 @@ class BoundedOutput(Rule):
             "the end of its range.",
             fix=f"Remove the last `{name}`, or scale the targets into its range.",
         )
-        when_it_counts(call, partial(self.report, finding))
+        if call.name == "sub":
+            self._differences[call.results[0]] = finding
+        else:
+            when_it_counts(call, partial(self.report, finding))
 
     def _clipped_logits(self, loss: LossCall) -> Finding:
         is_binary = loss.name == BCE_WITH_LOGITS

@@ -33,7 +33,7 @@ class ConstantOutput(Rule):
     The loss stays at the level of a guess, and every prediction is the commonest class or the
     average. The usual causes are weight decay that is too strong, a deep stack of sigmoids, and
     inputs that were all rounded to zero. This is always a doubt, because data that holds nothing
-    to learn has the same effect.
+    to learn has the same effect. It is not reported while the learning rate is warming up.
     """
 
     kind = "constant-output"
@@ -70,6 +70,10 @@ class ConstantOutput(Rule):
     def run_ended(self) -> None:
         if len(self.progress.losses) != 1:
             return  # One of several models may rightly be undecided, as a discriminator is.
+        for updates in self.progress.updates.values():
+            rates = [update.rate for update in updates.values()]
+            if len(rates) > 1 and rates[-1] > rates[-2]:
+                return
         for name, streak in self.streaks.items():
             if streak.calls >= ENOUGH_CALLS and not self.progress.has_improved:
                 self.report(self._finding(name, streak))

@@ -1,6 +1,6 @@
 """The rule for `dead-layer`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from torch import Tensor, nn
@@ -30,6 +30,13 @@ class _Streak:
     was_alive: bool  # whether the activation had a slope before these calls
     calls: int = 0
     share: float = 1.0  # the least in any of those calls
+    units: int = 1
+    fired: set[int] = field(default_factory=set)  # the ReLU units that were on for any sample
+
+    @property
+    def is_sparse_code(self) -> bool:
+        """Whether most units work, although each is on for only a few samples."""
+        return 2 * len(self.fired) > self.units
 
 
 class DeadLayer(Rule):
@@ -38,7 +45,9 @@ class DeadLayer(Rule):
     No gradient passes through such a layer. The loss stays at the level of a guess, and the model
     gives the same answer for every input. The usual causes are a learning rate that is too high,
     large initial weights and unscaled inputs. The finding is a bug if the model's output no longer
-    depends on its input, and otherwise a doubt. It is not reported while the loss is falling.
+    depends on its input, and otherwise a doubt. It is not reported while the loss is falling,
+    or if most of the ReLUs are on for at least some samples, as they are in a sparse autoencoder.
+    Nor is a last sigmoid that is saturated from the start and still tells the samples apart.
     """
 
     kind = "dead-layer"
@@ -53,6 +62,7 @@ class DeadLayer(Rule):
         self.streaks: dict[str, _Streak] = {}  # by the layer before the activation
         self.alive: set[str] = set()
         self.output_is_constant = False
+        self.last_layer = ""
 
     def reset_look(self) -> None:
         self.made_by = WeakIdKeyDictionary()
@@ -67,19 +77,24 @@ class DeadLayer(Rule):
         if call.name in WEIGHTED_CALLS and call.layer and call.results:
             result = call.results[0]
             if result.requires_grad and result.numel() and result.is_floating_point():
-                self.made_by[result] = call.layer
+                self.made_by[result] = call.layer, -1 if call.name == "linear" else 1
+                self.last_layer = call.layer
 
     def torch_calling(self, call: Call) -> None:
         # The input is read before the call, because an activation may work in place.
         if call.name in WEIGHTED_CALLS or not call.given or call.given[0] not in self.made_by:
             return
-        layer = self.made_by.pop(call.given[0])
-        share = _flat_share(call.name, call.given[0].detach())
+        (layer, unit_axis), values = self.made_by.pop(call.given[0]), call.given[0].detach()
+        share = _flat_share(call.name, values)
         if share >= FLAT_SHARE:
             streak = self.streaks.setdefault(
                 layer, _Streak(call.name, call.place, layer in self.alive)
             )
             streak.calls, streak.share = streak.calls + 1, min(streak.share, share)
+            if call.name == "relu" and values.ndim:
+                by_unit = values.movedim(unit_axis, 0).reshape(values.shape[unit_axis], -1)
+                streak.units = len(by_unit)
+                streak.fired.update((by_unit > 0).any(1).nonzero().flatten().tolist())
         else:
             self.streaks.pop(layer, None)
             self.alive.add(layer)
@@ -98,7 +113,10 @@ class DeadLayer(Rule):
         if self.progress.has_improved or all(abs(loss.recent) < FITTED_LOSS for loss in losses):
             return
         for layer, streak in self.streaks.items():
-            if streak.calls >= ENOUGH_CALLS:
+            # A trained model that is fine-tuned is sure of its answers from the first step.
+            is_sure = layer == self.last_layer and streak.activation == "sigmoid"
+            is_sure &= not streak.was_alive and not self.output_is_constant
+            if streak.calls >= ENOUGH_CALLS and not streak.is_sparse_code and not is_sure:
                 self.report(self._finding(layer, streak))
                 return  # The layers after it are silent only because it is.
 

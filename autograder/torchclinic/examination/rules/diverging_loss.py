@@ -1,12 +1,17 @@
 """The rule for `diverging-loss`."""
 
 import math
+from typing import Any
+
+from torch import nn
 
 from torchclinic.examination.finding import Finding
 from torchclinic.examination.observe.data_scale import DataScale
+from torchclinic.examination.observe.events import Forward, Model
 from torchclinic.examination.observe.progress import LossHistory, Progress
 from torchclinic.examination.rule import Family, Rule
 from torchclinic.facts.places import Place
+from torchclinic.facts.tensors import tensors_in
 
 # How many times its first value a loss must reach. The loss itself must be that large too.
 DOUBTFUL_GROWTH, CERTAIN_GROWTH = 8, 10_000
@@ -19,7 +24,8 @@ class DivergingLoss(Rule):
     Each step overshoots the minimum by more than the step before, usually because the learning
     rate is too high for the scale of the data. A loss that has grown ten thousand times is a bug.
     Less growth is a doubt, and is not reported for GANs or reinforcement learning, where it is
-    usual. A search for a learning rate, which raises the rate on purpose, is not reported.
+    usual. A search for a learning rate, which raises the rate on purpose, is not reported. Nor is
+    gradient ascent, on a model's input or with `maximize=True`.
     """
 
     kind = "diverging-loss"
@@ -30,14 +36,20 @@ class DivergingLoss(Rule):
 
     def start(self) -> None:
         self.progress, self.scale = self.use(Progress), self.use(DataScale)
+        self._has_learned_input = False
 
     @classmethod
     def explains(cls, own: Finding, other: Finding) -> bool:
         is_as_certain = own.level == "bug" or other.level == "doubt"
         return is_as_certain and other.kind in ("unscaled-data", "dead-layer", "constant-output")
 
+    def model_returned(
+        self, model: Model, part: nn.Module, forward: Forward, inputs: Any, output: Any
+    ) -> None:
+        self._has_learned_input |= any(t.requires_grad and t.is_leaf for t in tensors_in(inputs))
+
     def run_ended(self) -> None:
-        if self._is_searching_for_a_rate():
+        if self._is_searching_for_a_rate() or self._is_ascending():
             return
         for place, history in self.progress.losses.items():
             growth = min(history.growth, history.recent)
@@ -56,6 +68,12 @@ class DivergingLoss(Rule):
             return False
         has_leapt = max(values) > DOUBTFUL_GROWTH * max(values[0], 1)
         return has_leapt and self.progress.overshooting() is not None
+
+    def _is_ascending(self) -> bool:
+        if not self.observer.steps:
+            return self._has_learned_input  # as in an attack, or in DeepDream
+        groups = [group for info in self.progress.updates for group in info.param_groups]
+        return bool(groups) and all(group.get("maximize") for group in groups)
 
     def _is_searching_for_a_rate(self) -> bool:
         for updates in self.progress.updates.values():

@@ -8,7 +8,7 @@ from torch import Tensor
 from torchclinic.examination.finding import Finding
 from torchclinic.examination.observe.events import Call
 from torchclinic.examination.observe.graph import Node, Stamp, Trails, operation, sources, stamp_on
-from torchclinic.examination.observe.loss_calls import REARRANGING
+from torchclinic.examination.observe.loss_calls import REARRANGING, Operand
 from torchclinic.examination.rule import Family, Rule
 
 # The calls that take raw scores, with the activation that each applies to them.
@@ -20,7 +20,7 @@ _APPLIES = {
 }
 _SOMETIMES_MEANT = ("softplus", "exp", "tanh")
 _RANGES = {"softmax": "0 and 1", "sigmoid": "0 and 1", "tanh": "-1 and 1"}
-_KEEPS_VALUES = REARRANGING | {"Cat", "Stack", "Gather", "Clamp"}
+_KEEPS_VALUES = REARRANGING | {"Gather", "Clamp"}
 _BEFORE_EXP = {"Neg", "Abs"}  # as in a hand-written sigmoid or softplus
 MOST_NODES_BETWEEN = 10
 
@@ -73,7 +73,7 @@ class DoubleSoftmax(Rule):
     def _check(self, call: Call) -> None:
         scores, second = call.given[0], _APPLIES[call.name]
         node = scores.grad_fn
-        if scores.requires_grad and not node:
+        if scores.requires_grad and Operand(scores).made_by in ("", "AccumulateGrad"):
             return  # A parameter may start with any values.
         if node and scores is call.results[0]:  # The call worked in place.
             node = sources(node)[0]
@@ -81,6 +81,8 @@ class DoubleSoftmax(Rule):
         dim = 1 if is_loss else call.argument(1, "dim", -1)
         sums_to_one = second in ("softmax", "exp") and _are_probabilities(scores, dim)
         first = _activation_behind(node, second) if node else None
+        if first and not first.is_direct and not _could_be_scaled_probabilities(scores, second):
+            return
         if first is None and sums_to_one:
             first = _Activation("softmax", stamp_on(node), is_direct=False)
         if first is None:
@@ -115,16 +117,22 @@ class DoubleSoftmax(Rule):
         )
 
 
-def _activation_behind(node: Node, second: str) -> _Activation | None:
+def _activation_behind(
+    node: Node, second: str, is_direct: bool = True, most_nodes: int = MOST_NODES_BETWEEN
+) -> _Activation | None:
     """Return the activation that computed a node's values, if little was done to them since."""
-    is_direct = True
-    for _ in range(MOST_NODES_BETWEEN):
+    for nodes_left in reversed(range(most_nodes)):
         name, inputs = operation(node), sources(node)
         activation = "sigmoid" if _is_written_out_sigmoid(node) else name.lower()
         if activation in _RANGES:
             # A scaled sigmoid or tanh is a score with a range of the user's choosing.
             is_score = not is_direct and activation != "softmax"
             return None if is_score else _Activation(activation, stamp_on(node), is_direct)
+        if name in ("Cat", "Stack"):
+            # A detector joins squashed positions with raw scores, and its loss parts them again.
+            parts = (_activation_behind(part, second, is_direct, nodes_left) for part in inputs)
+            first = next(parts, None)
+            return first if first and all(p and p.name == first.name for p in parts) else None
         is_scaled = name in ("Mul", "Div") and len(inputs) == 1
         is_shifted = name == "Sub" and {operation(other) for other in inputs[1:]} <= {"Max", "Amax"}
         if is_scaled or is_shifted:
@@ -135,6 +143,11 @@ def _activation_behind(node: Node, second: str) -> _Activation | None:
             return None
         node = inputs[0]
     return None
+
+
+def _could_be_scaled_probabilities(scores: Tensor, second: str) -> bool:
+    """A temperature or a shift by the maximum leaves one sign. Weighted data has both signs."""
+    return second in ("softmax", "exp") and not ((scores < 0).any() and (scores > 0).any())
 
 
 def _is_written_out_sigmoid(node: Node) -> bool:

@@ -5,6 +5,7 @@ from functools import partial
 from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
 
+from torchclinic.examination.observe.data_scale import WEIGHTED_CALLS
 from torchclinic.examination.observe.events import Call
 from torchclinic.examination.observe.layer_places import LayerPlaces
 from torchclinic.examination.observe.loss_calls import (
@@ -31,7 +32,7 @@ class DropoutOnOutput(Rule):
     lesson = "08"
     needs = ("loop",)
     is_symptom = True
-    call_names = _LOSSES | _CARRYING | {"dropout"}
+    call_names = _LOSSES | _CARRYING | WEIGHTED_CALLS | {"dropout"}
 
     def start(self) -> None:
         self.layer_places = self.use(LayerPlaces)
@@ -48,6 +49,8 @@ class DropoutOnOutput(Rule):
                 if call.layers and isinstance(call.layers[-1], nn.Dropout):
                     place = self.layer_places.place_of(call.layers[-1], call.model) or place
                 self._dropped_at[call.results[0]] = call.layer, place
+        elif call.name in WEIGHTED_CALLS:  # What goes on to another layer is not the final scores.
+            self._dropped_at.pop(call.given[0], None)
         elif dropped := self._dropped_at.get(call.given[0]):
             if call.name in _CARRYING:
                 self._dropped_at[call.results[0]] = dropped

@@ -103,6 +103,8 @@ class EqualWeights(Rule):
         is_loop = "loop" in self.observer.given
         if not is_loop and not are_all_constant:
             return  # One step cannot tell whether the units will part.
+        if 0 < self.observer.steps < ENOUGH_PASSES and not are_all_constant:
+            return  # A gate opens with the steps, however many passes each step accumulates.
         stuck = [
             suspect
             for suspect in self.suspects.values()
@@ -132,6 +134,4 @@ def _has_equal_units(tensor: Tensor, suspect: _Suspect) -> bool:
     if not is_dense(tensor):
         return False
     units = tensor.detach() if suspect.is_in_layer else tensor.detach().movedim(-1, 0)
-    return len(units) > 1 and bool(
-        (units - units[0]).abs().max() <= 1e-4 * units.abs().max() + 1e-7
-    )
+    return len(units) > 1 and bool((units - units[0]).abs().max() <= 1e-4 * units.abs().max())

@@ -4,10 +4,11 @@ from collections import Counter
 
 from torch.optim import Optimizer
 
-from torchclinic.examination.observe.events import OptimizerInfo
+from torchclinic.examination.observe.events import Backward, Call, OptimizerInfo
 from torchclinic.examination.observe.gradients import BackwardPass, Gradients
 from torchclinic.examination.rule import Family, Rule
 from torchclinic.facts.places import Place
+from torchclinic.facts.tensors import magnitude
 
 
 class ErasedGradients(Rule):
@@ -15,19 +16,32 @@ class ErasedGradients(Rule):
 
     There is no error. If every gradient is cleared, the loss never moves. If only some passes are
     lost, as in a loop that accumulates, the model learns from a part of its data. It is only a
-    doubt when few steps are affected, or when your code reads the gradients before it clears them.
+    doubt when few steps are affected, or when your code reads the gradients of the lost passes.
     """
 
     kind = "erased-gradients"
     family = Family.LOOP
     lesson = "08"
     needs = ("loop",)
+    call_names = frozenset({"grad="})
 
     def start(self) -> None:
         self.gradients = self.use(Gradients)
 
     def reset_look(self) -> None:
         self._times: Counter[tuple[str, Place | None, str]] = Counter()
+        self._latest_pass: dict[int, int] = {}  # whose graph held each weight, by the weight's id
+        self._weight_norms: dict[int, float] = {}  # of one weight of each pass, by its number
+        self._assigned_after = -1  # the latest pass after which the loop has written a `.grad`
+
+    def torch_called(self, call: Call) -> None:
+        if call.args[1] is not None:
+            self._assigned_after = self.gradients.passes
+
+    def before_backward(self, backward: Backward) -> None:
+        number = self.gradients.passes
+        self._latest_pass.update(dict.fromkeys(map(id, backward.leaves), number))
+        self._weight_norms[number] = magnitude(next(iter(backward.leaves), None))
 
     def after_step(self, info: OptimizerInfo, optimizer: Optimizer) -> None:
         update = self.gradients.update
@@ -41,6 +55,8 @@ class ErasedGradients(Rule):
             self._judge_partial_step(info, [each for each in lost if each not in kept], kept)
 
     def _judge_empty_step(self, info: OptimizerInfo, lost: BackwardPass) -> None:
+        if any(self._latest_pass.get(id(weight), 0) > lost.number for weight in info.tensors):
+            return  # A later pass gave gradients of zero, as a hinge loss that is satisfied does.
         times = self._count("empty", info)
         if times < 2:
             return  # A single empty step may be the way that the loop skips a bad batch.
@@ -64,10 +80,18 @@ class ErasedGradients(Rule):
         lost = [each for each in lost if each.step == kept[0].step]
         if not lost or any(each.for_input or each.repeats_graph for each in lost):
             return
+        if self._assigned_after >= kept[-1].number:
+            return  # The loop combines the passes itself, as DP-SGD does.
         was_read = any(each.number in self.gradients.passes_read for each in lost)
+        own = set(map(id, info.tensors))
         if len({each.place for each in [*lost, *kept]}) == 1:
             if len(kept) > 1:
                 return  # The loop accumulates, and drops only what is left over from an epoch.
+            first, last, reached = lost[0].number, kept[0].number, self.gradients.weights_reached
+            if reached[first] - own - reached[last]:
+                return  # One function finds the gradients for several optimizers.
+            if was_read and self._weight_norms.get(first) != self._weight_norms.get(last):
+                return  # The first pass has moved the weights, as in sharpness-aware training.
             saw = (
                 f"`backward()` runs {len(lost) + len(kept)} times for each step of {info.label}, "
                 "but this line clears the gradients in between, so the earlier ones are lost."
@@ -75,7 +99,6 @@ class ErasedGradients(Rule):
             fix = "Move this `zero_grad()` to straight after `step()`, at the same indentation."
         else:
             # A pass that also reached other weights may have been meant for their optimizer.
-            own = set(map(id, info.tensors))
             lost = [each for each in lost if self.gradients.weights_reached[each.number] <= own]
             if not lost or was_read:
                 return

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
 from torchclinic.examination.observe.events import Call
-from torchclinic.examination.observe.graph import stamp
+from torchclinic.examination.observe.graph import leaves, stamp, walk
 from torchclinic.examination.rule import Family, Rule
 from torchclinic.facts.places import Place
 from torchclinic.torch_internals import base_of
@@ -47,7 +47,7 @@ class FixedRandomWeight(Rule):
             for tensor in map(base_of, call.given):
                 if tensor in self._drawn_at and not tensor.requires_grad:
                     layer, place = call.layers[-1], self._drawn_at.pop(tensor)
-                    if name := _attribute_for(layer, tensor):
+                    if (name := _attribute_for(layer, tensor)) and _depends_on_weights(result):
                         mark.if_used.append(partial(self._judge, layer, name, id(tensor), place))
 
     def _judge(self, layer: nn.Module, name: str, key: int, place: Place | None) -> None:
@@ -66,6 +66,12 @@ class FixedRandomWeight(Rule):
                 still_holds=lambda: id(vars(layer).get(name)) == key,
             )
         )
+
+
+def _depends_on_weights(result: Tensor) -> bool:
+    """Raw input has a graph too, if the loop differentiates the model with respect to it."""
+    nodes = (node for node, _ in walk([result.grad_fn]))
+    return any(isinstance(leaf, nn.Parameter) for leaf in leaves(nodes))
 
 
 def _attribute_for(layer: nn.Module, tensor: Tensor) -> str:

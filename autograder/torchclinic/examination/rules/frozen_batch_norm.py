@@ -84,7 +84,7 @@ class FrozenBatchNorm(Rule):
             self._learning.add(id(layer))
         elif layer.training and layer.affine and layer.track_running_stats and layer.momentum:
             if id(layer) not in self._drifts:
-                norm = magnitude(layer.weight)
+                norm = _size_of_weights(layer)
                 self._drifts[id(layer)] = _Drift(
                     call.model, list(call.layers), layer.weight, call.place, norm
                 )
@@ -97,7 +97,9 @@ class FrozenBatchNorm(Rule):
         for key, drift in self._drifts.items():
             weight = drift.weight
             # The weights of a moving average change, and its statistics should follow them.
-            is_fixed = id(weight) not in held and magnitude(weight) == drift.weight_norm
+            is_fixed = (
+                id(weight) not in held and _size_of_weights(drift.layers[-1]) == drift.weight_norm
+            )
             if is_fixed and key not in self._learning and len(drift.steps) >= FEWEST_STEPS:
                 by_model.setdefault(id(drift.model.module), []).append(drift)
         for drifts in by_model.values():
@@ -124,7 +126,7 @@ class FrozenBatchNorm(Rule):
 
         def is_still_frozen() -> bool:
             alive: Any = weak_layer()
-            return alive is None or magnitude(alive.weight) == norm
+            return alive is None or _size_of_weights(alive) == norm
 
         return self.finding(
             bool(trained_at and undone),
@@ -136,3 +138,8 @@ class FrozenBatchNorm(Rule):
             fix=fix,
             still_holds=is_still_frozen,
         )
+
+
+def _size_of_weights(layer: nn.Module) -> float:
+    """The bias starts at 0, so it shows a change that is lost in rounding beside a weight of 1."""
+    return sum(map(magnitude, layer.parameters(recurse=False)))

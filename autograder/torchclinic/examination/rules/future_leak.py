@@ -52,17 +52,32 @@ class _FirstLoss(TorchFunctionMode):
     """Notes the operands of the first loss, with one row of scores for each label."""
 
     scores: Tensor | None = None
+    terms: Tensor | None = None  # the loss for each label, if the call does not reduce them
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         call, name = Arguments(args, torch_internals.all_keywords(func, kwargs)), name_of_call(func)
         if self.scores is None and name in (*_CLASS_LOSSES, *_VALUE_LOSSES):
             scores, self.labels = call.argument(0, "input"), call.argument(1, "target").detach()
-            self.ignored = call.kwargs.get("ignore_index")
+            self.counted = self.labels.flatten().cpu() != call.kwargs.get("ignore_index", torch.nan)
             if name in _VALUE_LOSSES and scores.shape == self.labels.shape:
                 self.scores = scores.detach().reshape(-1, 1).clone()
             elif name in _CLASS_LOSSES and self.labels.ndim and not self.labels.is_floating_point():
                 self.scores = scores.detach().movedim(1, -1).flatten(0, -2).clone()
-        return func(*args, **call.kwargs)
+            if self.scores is not None and call.kwargs.get("reduction") == "none":
+                self.terms = func(*args, **call.kwargs)
+                self.total = self.terms.clone()
+                return self.total
+        result = func(*args, **call.kwargs)
+        if self.terms is not None and isinstance(result, Tensor) and result.requires_grad:
+            self.total = result
+        return result
+
+    def leave_out_masked_labels(self) -> None:
+        """A label does not count if the program masks its term, as it may for a prompt."""
+        if self.terms is not None and self.terms.requires_grad:
+            ones = torch.ones_like(self.total)
+            (slopes,) = torch.autograd.grad(self.total, self.terms, ones, materialize_grads=True)
+            self.counted &= slopes.flatten().cpu() != 0
 
 
 @dataclass
@@ -113,6 +128,7 @@ class FutureLeak(Rule):
         loss = _first_loss(replay, replay.inputs)
         if loss.scores is None:
             return
+        loss.leave_out_masked_labels()
         # If the labels follow any input, that input is the decoder's, and another may be copied.
         alignments = list(_alignments(replay.inputs, loss, 1))
         if not alignments and not loss.labels.is_floating_point():
@@ -194,9 +210,7 @@ def _alignments(inputs: tuple[Tensor, ...], loss: _FirstLoss, shift: int) -> Ite
             time_first = numbers.view(positions, count, width).transpose(0, 1)
             for rows in (numbers.view(count, positions, width), time_first):
                 rows, expected = rows[:, : length - shift], sequences[:, shift:]
-                counted = torch.ones_like(rows, dtype=torch.bool)
-                if loss.ignored is not None:
-                    counted = labels[rows] != loss.ignored
+                counted = loss.counted[rows]
                 seen = labels[rows][counted]
                 is_same = bool((seen == expected[counted]).all())
                 if is_same and len(seen) >= FEWEST_MATCHES and len(seen.unique()) > 2:

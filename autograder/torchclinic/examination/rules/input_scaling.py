@@ -30,6 +30,7 @@ class _Evaluation:
     place: Place | None
     features: int
     trained_on: list[Scale]
+    has_loader: bool
     scales: list[Scale] = field(default_factory=list)
     rows: int = 0
 
@@ -38,8 +39,8 @@ class InputScaling(Rule):
     """Inputs are scaled in one way for training, and in another for evaluation.
 
     The training loss falls, but validation stays poor. Usually one pipeline lacks the other's
-    `Normalize`, its scaler, or its division by 255. The finding is a bug when one side holds raw
-    pixel values and the other does not. Otherwise it is a doubt, since the data itself may differ.
+    `Normalize`, its scaler, or its division by 255. The finding is a bug when one data set holds
+    raw pixel values and the other does not. Otherwise it is a doubt, since the data may differ.
     """
 
     kind = "input-scaling"
@@ -74,7 +75,9 @@ class InputScaling(Rule):
         key = id(part), place, batch.loader_pass and id(batch.loader_pass.loader.dataset)
         if key not in self.evaluations and len(self.evaluations) < MOST_SOURCES:
             trained_on = list(self.training[part])
-            self.evaluations[key] = _Evaluation(model.name, place, tensor[0].numel(), trained_on)
+            self.evaluations[key] = _Evaluation(
+                model.name, place, tensor[0].numel(), trained_on, batch.loader_pass is not None
+            )
         if (seen := self.evaluations.get(key)) and len(seen.scales) < BATCHES_COMPARED:
             seen.scales.append(_scale_of(tensor))
             seen.rows += len(tensor)
@@ -89,11 +92,17 @@ class InputScaling(Rule):
         small, large = sorted((trained, evaluated), key=lambda scale: scale.size)
         ratio = large.size / small.size
         has_raw_pixels = large.low >= 0 and 200 < large.high <= 255 and seen.features >= 16
-        is_bug = has_raw_pixels and ratio > CERTAIN_RATIO
+        is_undivided = has_raw_pixels and ratio > CERTAIN_RATIO
+        # A diffusion model samples from large noise, and an export runs on a dummy of small noise.
+        may_be_noise = not seen.has_loader and abs(evaluated.mean) < evaluated.std / 3
+        if may_be_noise and (is_undivided or evaluated.size > SUSPECT_RATIO * trained.size):
+            return
+        # Small values that come from no loader may be a dummy input, made with `torch.rand`.
+        is_bug = is_undivided and (large is evaluated or seen.has_loader)
         # A function of one number is often plotted far outside the range that it was trained on.
         has_enough = seen.rows >= FEWEST_ROWS and seen.features > 1
         differs = ratio > SUSPECT_RATIO or _is_normalised(trained, evaluated)
-        if is_bug or (has_enough and (differs or _is_normalised(evaluated, trained))):
+        if is_undivided or (has_enough and (differs or _is_normalised(evaluated, trained))):
             self.report(
                 self.finding(
                     is_bug,

@@ -45,7 +45,7 @@ class KeptGraph(Rule):
     If a loop adds up or stores its losses as tensors, memory grows with every batch until it runs
     out. If it carries a tensor such as a hidden state into the next step, `backward()` raises
     "Trying to backward through the graph a second time". It is a doubt when only a few graphs are
-    kept, or when nothing is trained on them.
+    kept, when we cannot find the variable that keeps them, or when nothing is trained on them.
     """
 
     kind = "kept-graph"
@@ -67,6 +67,7 @@ class KeptGraph(Rule):
         self.carried = False  # whether the latest pass went into an earlier step's graph
         self.told = 0  # how many live graphs have been reported
         self.step = 0
+        self.steppers: dict[int, OptimizerInfo] = {}  # by the number of steps before theirs
         # For each result: the step that made it, and how many steps its graph spans.
         self.spans: weakref.WeakKeyDictionary[Stamp, tuple[int, int]] = weakref.WeakKeyDictionary()
         self.chain: weakref.ref[Stamp] | None = None
@@ -121,6 +122,7 @@ class KeptGraph(Rule):
 
     def after_step(self, info: OptimizerInfo, optimizer: Optimizer) -> None:
         self.step += 1
+        self.steppers[self.observer.steps - 1] = info
         chain = self.chain and self.chain()
         if (
             chain
@@ -145,12 +147,16 @@ class KeptGraph(Rule):
                 self._hoarded(saw, holder, place, settled=bool(holder) and self.told >= CERTAIN)
 
     def _live_by_step(self) -> list[Stamp]:
-        """Return one live stamp for each step, from the line that has the most."""
-        by_step = [
-            {s.used_in: s for s in stamps if s.used_in is not None}
-            for stamps in self.alive.values()
-        ]
-        return list(max(by_step, key=len, default={}).values())
+        """Return one live stamp for each step, from the line and optimizer that have the most.
+
+        The members of an ensemble may each keep their latest graph, and memory does not grow.
+        """
+        by_step: dict[object, dict[int, Stamp]] = {}
+        for place, stamps in self.alive.items():
+            for stamp in stamps:
+                if (step := stamp.used_in) is not None:
+                    by_step.setdefault((place, self.steppers.get(step)), {})[step] = stamp
+        return list(max(by_step.values(), key=len, default={}).values())
 
     def crashed(self, crash: Crash) -> None:
         fault = self.backward.fault

@@ -7,6 +7,7 @@ from torch import nn
 from torchclinic.examination.observe.epochs import Epochs, LoaderPass
 from torchclinic.examination.observe.events import Backward, Forward, Model
 from torchclinic.examination.rule import Family, Rule
+from torchclinic.facts.places import Place
 
 ENOUGH_BATCHES = 3
 
@@ -26,6 +27,7 @@ class LastBatchOnly(Rule):
 
     def start(self) -> None:
         self.epochs = self.use(Epochs)
+        self._uses_earlier_batches: set[Place | None] = set()  # lines that call `backward()`
 
     def reset_look(self) -> None:
         self._pass: LoaderPass | None = None
@@ -46,17 +48,21 @@ class LastBatchOnly(Rule):
             return
         self.reset_look()
         used = [number for number, batch in calls.items() if any(call.used for call in batch)]
+        place = backward.place
+        if used and used != [max(calls)]:  # A loop that picks its worst batch may pick the last.
+            self._uses_earlier_batches.add(place)
         if len(calls) >= ENOUGH_BATCHES and used == [max(calls)] and not loader_pass.is_training:
             self.report(
                 self.finding(
                     True,
                     "",
-                    backward.place,
+                    place,
                     saw=f"The loop at {loader_pass.place} ran the model on {len(calls)} batches. "
                     "This `backward()` came after that loop, and reached only the last batch.",
                     why="Each batch replaces the result of the batch before it, so the model "
                     "learns nothing from the others.",
                     fix="Indent the loss, `backward()` and `step()`, so that they are inside the "
                     "loop over the batches.",
+                    still_holds=lambda: place not in self._uses_earlier_batches,
                 )
             )

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import partial
 
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
 from torchclinic.examination.finding import Finding
@@ -39,7 +39,8 @@ class LossBroadcast(Rule):
 
     Predictions of shape (32, 1) and targets of shape (32,) broadcast to (32, 32), with no error.
     The loss stalls near the variance of the targets, and the model predicts their average. The
-    finding is a doubt if the code looks as if it meant to compare all pairs.
+    finding is a doubt if the code may mean to compare all pairs. Nothing is reported if it clearly
+    does, as when it adds a different axis to each of the two tensors.
     """
 
     kind = "loss-broadcast"
@@ -75,21 +76,27 @@ class LossBroadcast(Rule):
         joint = _broadcast_shape(a, b)
         is_all_pairs = a.numel() == b.numel() and joint not in (_padded(a, b), _padded(b, a))
         shapes = tuple(a.shape), tuple(b.shape), joint
+        on_purpose = [self.reshaped.get(t) for t in (a, b) if t in self.reshaped]
+        # Both were given an axis, or the pairs are those of one sample, as in quantile regression.
+        is_within_a_sample = is_all_pairs and a.ndim > 2 and a.shape[0] == b.shape[0] > 1
+        if a.ndim == b.ndim and (len(on_purpose) == 2 or (on_purpose and is_within_a_sample)):
+            return None
         if call.name in _LOSSES:
             # A single target for a whole batch may be meant, but a target for each sample that
             # is repeated across that sample's outputs seldom is.
             is_stretched = a.numel() != b.numel() and a.shape[0] == b.shape[0]
+            is_stretched &= call.name != "margin_ranking_loss"  # It may have many negatives.
             return (
                 _Broadcast(shapes, call.place, is_all_pairs)
                 if is_all_pairs or is_stretched
                 else None
             )
-        on_purpose = [self.reshaped.get(t) for t in (a, b) if t in self.reshaped]
         if (
             not is_all_pairs
             or len(on_purpose) == 2
             or base_of(a) is base_of(b)
             or call.place in on_purpose
+            or any(_is_a_weight(base_of(tensor), call) for tensor in (a, b))
         ):
             return None
         learned = a.requires_grad and b.requires_grad
@@ -107,6 +114,12 @@ class LossBroadcast(Rule):
             self.broadcasts.pop(result, None)
             return None
         return broadcast if call.name in _PLAIN else replace(broadcast, is_bug=False)
+
+
+def _is_a_weight(tensor: Tensor, call: Call) -> bool:
+    """A weight or a buffer holds no samples, even if it happens to be as long as the batch."""
+    buffers = call.layers[-1].buffers(recurse=False) if call.layers else ()
+    return isinstance(tensor, nn.Parameter) or any(tensor is buffer for buffer in buffers)
 
 
 def _has_new_axis(before: Tensor, after: Tensor) -> bool:

@@ -55,7 +55,8 @@ class MaximisedLoss(Rule):
     A minus sign is missing from a hand-written cross-entropy, or stands before an error. The
     number that is printed is negative and keeps falling, while the accuracy gets worse. Nothing is
     reported if the program has a second loss, as GANs and adversarial training do, or if rewards
-    weight the loss. Minimising a cosine similarity is only a doubt.
+    weight the loss. Raising one of torch's losses on data that the model already fits is taken for
+    unlearning, and is not reported either. Minimising a cosine similarity is only a doubt.
     """
 
     kind = "maximised-loss"
@@ -63,7 +64,8 @@ class MaximisedLoss(Rule):
     lesson = "09"
     needs = ("loop",)
     explains_away = ("non-finite",)
-    call_names = _LOSSES | _ERRORS | _LOGS | _KEEP_DIRECTION | _ARITHMETIC | {"cosine_similarity"}
+    call_names = _LOSSES | _ERRORS | _LOGS | _KEEP_DIRECTION | _ARITHMETIC
+    call_names |= {"cosine_similarity", "multinomial"}
 
     def start(self) -> None:
         self.progress = self.use(Progress)
@@ -78,6 +80,8 @@ class MaximisedLoss(Rule):
         self.measures = WeakIdKeyDictionary()
 
     def torch_called(self, call: Call) -> None:
+        if call.name == "multinomial" and call.given and call.given[0].requires_grad:
+            self.is_ruled_out = True  # A policy samples its actions, and its costs may be 0 or 1.
         if self.is_ruled_out or not call.results or not call.results[0].requires_grad:
             return
         result = call.results[0]
@@ -174,8 +178,7 @@ def _new_measure(call: Call) -> _Measure | None:
     first = Operand(call.given[0])
     # Two outputs that are both learned may be pushed apart on purpose.
     has_fixed_target = sum(tensor.requires_grad for tensor in call.given) == 1
-    guess = math.log(first.tensor.shape[1]) if first.tensor.ndim > 1 else 0
-    if call.name in CLASS_LOSSES and call.results[0].detach().mean() < guess / 2:
+    if call.name in _LOSSES and _fits_already(call):
         return None  # Raising the loss of a model that is already good is unlearning.
     if call.name in _LOSSES and has_fixed_target:
         return _Measure(f"`{call.name}`", True, call.place, is_likelihood=call.name in CLASS_LOSSES)
@@ -188,6 +191,25 @@ def _new_measure(call: Call) -> _Measure | None:
     if call.name == "cosine_similarity" and has_fixed_target:
         return _Measure("a cosine similarity", False, call.place, is_certain=False)
     return None
+
+
+def _fits_already(call: Call) -> bool:
+    """Whether the error of a call of a loss function is less than half that of a guess."""
+    if len(call.given) < 2 or call.name == "kl_div":
+        return False
+    output, target = (tensor.detach() for tensor in call.given[:2])
+    if call.name in DISTANCE_LOSSES:
+        return target.numel() > 1 and bool(
+            (output - target).square().mean() < target.float().var() / 2
+        )
+    is_binary = call.name not in CLASS_LOSSES
+    classes = 2 if is_binary else output.shape[min(1, output.ndim - 1)]
+    terms = (
+        output.numel() // (1 if is_binary else classes)
+        if call.kwargs.get("reduction") == "sum"
+        else 1
+    )
+    return bool(call.results[0].detach().mean() / terms < math.log(classes) / 2)
 
 
 def _is_probability(node: Node) -> bool:

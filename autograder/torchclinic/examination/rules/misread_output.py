@@ -16,6 +16,7 @@ from torchclinic.facts.tensors import describe_shape
 _CHOOSING = frozenset({"argmax", "max"})
 _THRESHOLDS = frozenset({"gt", "ge", "lt", "le"})
 _EXPORTING = frozenset({"tolist", "numpy", "cat"})
+_EDITING = frozenset({"setitem", "masked_fill", "mul", "sub", "threshold"})
 
 
 @dataclass
@@ -40,7 +41,7 @@ class MisreadOutput(Rule):
     needs = ("loop",)
     explains_away = ("shape-mismatch", "metric-broadcast")
     call_names = (
-        _CHOOSING | _THRESHOLDS | _EXPORTING | COMPARING | MOVING
+        _CHOOSING | _THRESHOLDS | _EXPORTING | _EDITING | COMPARING | MOVING
         | {BCE_WITH_LOGITS, "sigmoid", "softmax", "round"}
     )  # fmt: skip
 
@@ -57,6 +58,10 @@ class MisreadOutput(Rule):
         if not call.given:
             return
         first = call.given[0]
+        if call.is_in_place and call.name != "sigmoid":
+            self._floors.pop(first, None)  # as in `probabilities[probabilities < 0.5] = 0`
+        if call.name in _EDITING:
+            return
         if call.name in COMPARING | _EXPORTING:
             self._judge_use(call)
         elif call.name == "sigmoid" and call.results:

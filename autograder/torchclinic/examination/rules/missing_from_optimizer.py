@@ -5,7 +5,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from torchclinic import torch_internals
-from torchclinic.examination.observe.events import Call, Model
+from torchclinic.examination.observe.events import Call, FunctionCall, Model
+from torchclinic.examination.observe.listener import before
 from torchclinic.examination.observe.survey import Survey, parts_of, unchanged
 from torchclinic.examination.rule import Family, Rule
 from torchclinic.words import count
@@ -17,8 +18,9 @@ class MissingFromOptimizer(Rule):
     """No optimizer holds a trainable weight.
 
     There is no error. The weight gets gradients but never changes, so the model learns slowly or
-    not at all. It is a bug when a head with random weights is left out, or when the optimizer has
-    nothing to train. Otherwise it is a doubt, because fine-tuning leaves weights out on purpose.
+    not at all. It is a bug when a head with random weights is left out, when a layer is made in
+    `forward`, or when the optimizer is given frozen weights only or a generator that is used up.
+    Otherwise it is a doubt, because fine-tuning leaves weights out on purpose.
     """
 
     kind = "missing-from-optimizer"
@@ -29,6 +31,16 @@ class MissingFromOptimizer(Rule):
 
     def start(self) -> None:
         self._after_trainable: set[int] = set()  # the ids of layers whose input needs a gradient
+        self._empty_lists: dict[int, object] = {}  # the groups that were given `[]`, by their ids
+
+    @before("torch.optim:Optimizer.__init__")
+    def making_optimizer(self, call: FunctionCall) -> None:
+        # A list of biases may rightly be empty. A generator that is empty has been read before.
+        groups = call.argument(1, "params")
+        for group in groups if isinstance(groups, list) else ():
+            weights = group.get("params") if isinstance(group, dict) else None
+            if isinstance(weights, list) and not weights:
+                self._empty_lists[id(group)] = group
 
     def torch_called(self, call: Call) -> None:
         if call.layers and call.given and call.given[0].grad_fn:
@@ -63,7 +75,11 @@ class MissingFromOptimizer(Rule):
         if any(place == made_at for _, made_at in survey.made_in_forward):
             return
         infos = survey.infos
-        with_empty_group = [i for i in infos if not all(g["params"] for g in i.param_groups)]
+        with_empty_group = [
+            info
+            for info in infos
+            if not all(g["params"] or id(g) in self._empty_lists for g in info.param_groups)
+        ]
         related = [info for info in infos if not own.isdisjoint(map(id, info.tensors))]
         info = (with_empty_group or related or infos)[0]
         state = "gets gradients" if survey.ran_backward else "is trainable"
@@ -114,9 +130,18 @@ class MissingFromOptimizer(Rule):
             len(main_layers) <= (1 if is_separate else MOST_LAYERS_IN_A_HEAD)
             and any(map(_is_linear_or_convolution, body))
             and all(survey.calls[id(layer)] == 1 for layer in head)
-            # A layer's constructor writes to its weight once. Loading or training writes again.
-            and all(torch_internals.writes_to(layer.weight) == 1 for layer in main_layers)
+            and all(_is_as_constructed(layer.weight) for layer in main_layers)
         )
+
+
+def _is_as_constructed(weight: Tensor) -> bool:
+    """A constructor writes to a weight once, with values up to 1 / sqrt(inputs of a unit).
+
+    Loading or training writes again. Only the values show a load through `.data`, or from a pickle.
+    """
+    if torch_internals.writes_to(weight) != 1 or not weight.numel():
+        return False
+    return float(weight.detach().abs().max()) <= 1.01 * weight[0].numel() ** -0.5
 
 
 def _own_weights(layer: nn.Module) -> set[int]:

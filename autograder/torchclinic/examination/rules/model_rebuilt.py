@@ -11,7 +11,7 @@ from torchclinic.examination.observe.listener import after
 from torchclinic.examination.rule import Family, Rule
 from torchclinic.facts.places import Place, places_in, running
 
-_EPOCH_LOOP = re.compile(r"for _?epoch(_\w+)? in ")
+_EPOCH_LOOP = re.compile(r"for _?epoch(_\w+)? in .*(range|tqdm)")
 MOST_LINES_IN_A_LOOP = 100
 
 
@@ -20,7 +20,7 @@ class ModelRebuilt(Rule):
 
     The loss starts from the same high value in each epoch. We know the loop over the epochs only by
     the name of its variable, so it is a doubt. Folds and trials, which need new models, are not
-    reported, and nor is a new model that loads the weights of the last.
+    reported, and nor is a new model in an epoch that loads a checkpoint.
     """
 
     kind = "model-rebuilt"
@@ -32,6 +32,7 @@ class ModelRebuilt(Rule):
     def start(self) -> None:
         self._made_at = WeakIdKeyDictionary()  # the lines that were running, by weight
         self._latest_built: tuple[Place, ...] = ()
+        self._loaded_at_step = 0
 
     @classmethod
     def explains(cls, own: Finding, other: Finding) -> bool:
@@ -39,12 +40,13 @@ class ModelRebuilt(Rule):
 
     @after("torch.nn:Linear.__init__", "torch.nn:Conv2d.__init__")
     def layer_made(self, call: FunctionCall) -> None:
-        if self.observer.steps and not call.failed:
+        if self.observer.steps > self._loaded_at_step and not call.failed:
             self._made_at[call.args[0].weight] = places_in(running())
 
     @after("torch.nn:Module.load_state_dict")
     def weights_loaded(self, call: FunctionCall) -> None:
         self._made_at.clear()
+        self._loaded_at_step = self.observer.steps
 
     def before_step(self, info: OptimizerInfo, optimizer: Optimizer) -> None:
         follows_its_like, self._latest_built = info.built == self._latest_built, info.built
