@@ -17,6 +17,9 @@ BUGS = [name for name in CASES if not name.startswith("sound")]
 FIRST_OF_A_KIND = set({name.partition("__")[0]: name for name in reversed(BUGS)}.values())
 # Right, and yet just what the mistake looks like.
 DOUBTED = {
+    "sound__empty_group_without_decay": ["missing-from-optimizer"],
+    "sound__frames_of_one_video": ["batch-mixing"],
+    "sound__loaded_head_left_out": ["missing-from-optimizer"],
     "sound__pyramid_of_fixed_length": ["scrambled-axes"],
     "sound__siamese": ["shared-layer"],
     "sound__statistics_frozen_for_the_last_epoch": ["wrong-mode"],

@@ -32,7 +32,7 @@ class BatchOfOne(Rule):
 
     With one value for each channel, torch raises "Expected more than 1 value per channel when
     training", often at the last batch of the first epoch. With images there is no error, but the
-    model does much worse after `eval()` than it did in training. That case is only a doubt.
+    model may do much worse after `eval()` than it did in training. That case is only a doubt.
     """
 
     kind = "batch-of-one"

@@ -38,8 +38,8 @@ class DoubleSoftmax(Rule):
 
     `CrossEntropyLoss` and `BCEWithLogitsLoss` apply their own, so the model must give them raw
     scores. Otherwise the model learns slowly, and its loss stalls well above zero even when every
-    prediction is right. The finding is a doubt if the two activations differ and neither belongs
-    to a loss.
+    prediction is right. The finding is a doubt if the first activation is a tanh, or if the two
+    differ and the second is not part of a loss.
     """
 
     kind = "double-softmax"

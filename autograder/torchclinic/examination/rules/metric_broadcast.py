@@ -17,7 +17,8 @@ class MetricBroadcast(Rule):
     """An accuracy or an error compares each prediction with every label.
 
     Predictions of shape (32, 1) and labels of shape (32,) broadcast to (32, 32), with no error. The
-    accuracy stays at chance or goes above 100%, although the model has learned.
+    accuracy stays at chance or goes above 100%, although the model has learned. It is only a doubt
+    if the same line adds the axis, because that line may mean to compare all pairs.
     """
 
     kind = "metric-broadcast"

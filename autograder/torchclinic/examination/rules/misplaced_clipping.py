@@ -36,7 +36,7 @@ class MisplacedClipping(Rule):
 
     There is no error. Clipping before `backward()` or after `step()` does nothing, so the spikes in
     the loss that it should prevent still come. Clipping gradients that a `GradScaler` has scaled
-    makes them thousands of times too small, so the model hardly learns.
+    makes them thousands of times too small, so the model may hardly learn.
     """
 
     kind = "misplaced-clipping"
