@@ -17,7 +17,9 @@ import torchclinic as clinic
 from torchclinic import torch_internals
 from torchclinic.devices.selftest import self_test_once
 from torchclinic.examination.observe import observer
+from torchclinic.examination.observe.listener import Listener, after
 from torchclinic.examination.observe.non_finite_origins import NonFiniteOrigins
+from torchclinic.examination.observe.observer import Observer
 from torchclinic.examination.rules.stale_gradients import StaleGradients
 
 
@@ -304,3 +306,23 @@ def test_the_first_simulated_gpus_of_a_process_may_start_inside_a_watch(monkeypa
             model(torch.ones(3, 2).cuda()).square().mean().backward()
             optimizer.step()
     assert report.findings == []
+
+
+def test_a_listener_may_subscribe_to_a_function_that_the_observer_patches_too():
+    heard = []
+
+    class Subscriber(Listener):
+        between_looks = True
+
+        def optimizer_met(self, info, optimizer):
+            heard.append("met")
+
+        @after("torch.optim:Optimizer.add_param_group")
+        def group_added(self, call):
+            heard.append("added")
+
+    observer = Observer(["loop"], runs_eagerly=True)
+    observer.add(Subscriber)
+    with observer.observing():
+        torch.optim.SGD(nn.Linear(1, 1).parameters())
+    assert heard == ["met", "added"]

@@ -84,6 +84,14 @@ class Observer(TorchFunctionMode):
     def observing(self) -> Iterator[None]:
         """Attach to torch for the block. Add all the listeners first."""
         torch_internals.require_for_examination()
+        with ExitStack() as undo:
+            undo.enter_context(hooks.activated(self))
+            # These come second, so that they wrap the observer's own patches of the same functions.
+            undo.enter_context(patching.applied(self._subscription_patches()))
+            undo.callback(self.look_closely, False)
+            yield
+
+    def _subscription_patches(self) -> list[patching.Patch]:
         patches = []
         for function, listeners in self.dispatcher.subscriptions().items():
             try:
@@ -94,11 +102,7 @@ class Observer(TorchFunctionMode):
         if not self.runs_eagerly:
             wrappers = [wrapper for _, _, wrapper in patches]
             torch_internals.never_compile_alone(Observer.__torch_function__, *wrappers)
-        with ExitStack() as undo:
-            undo.enter_context(hooks.activated(self))
-            undo.enter_context(patching.applied(patches))
-            undo.callback(self.look_closely, False)
-            yield
+        return patches
 
     def look_closely(self, closely: bool) -> None:
         if closely and not self.closely:
