@@ -250,3 +250,13 @@ def test_examine_finds_a_leak_when_it_is_given_the_loss():
         net, tokens, loss=lambda z: F.cross_entropy(z[:, :-1].mT, tokens[:, 1:])
     )
     assert levels(report, "future-leak") == ["bug"]
+
+
+def test_a_model_that_returns_its_losses_only_in_training_is_not_blamed_for_an_error():
+    def detect(net, x):
+        scores = net.layer(x)
+        return (scores.square().mean(), scores.abs().mean()) if net.training else scores
+
+    model, x = Net(detect, layer=nn.Linear(4, 3)), torch.randn(8, 4)
+    reasons = [r for r in watch(model, lambda: sum(model(x))).skipped if "future-leak" in r]
+    assert len(reasons) == 1 and "returns other results in evaluation" in reasons[0]

@@ -90,6 +90,8 @@ def evaluate(module: nn.Module, inputs: Any, mode: TorchFunctionMode | None = No
         try:
             with mode or nullcontext():
                 output = module(*args, **kwargs)
+        except Skipped:
+            raise
         except Exception as error:
             cause = shorten(" ".join(str(error).split()), 120).rstrip(".")
             raise Skipped(

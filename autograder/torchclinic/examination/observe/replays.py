@@ -13,7 +13,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from torchclinic import torch_internals
 from torchclinic.examination.observe.events import Backward, Call, Forward, Model
 from torchclinic.examination.observe.experiments import MOST_NUMBERS, current_trace
-from torchclinic.examination.observe.listener import Listener
+from torchclinic.examination.observe.listener import Listener, Skipped
 from torchclinic.examination.observe.samples import (
     MOST_SAMPLES,
     current_precision,
@@ -98,7 +98,10 @@ class Replay(nn.Module):
             leaves = [values[leaf] if isinstance(leaf, Slot) else leaf for leaf in call.leaves]
             args, kwargs = call.structure.unflatten(leaves)
             result = call.function(*args, **kwargs)
-            made = filter(is_dense, tensors_in(args[0] if call.name == "setitem" else result))
+            made = list(filter(is_dense, tensors_in(args[0] if call.name == "setitem" else result)))
+            if len(made) != len(call.writes):  # A detector returns losses only while it trains.
+                name = call.name or call.model_name
+                raise Skipped(f"`{name}` returns other results in evaluation than in training.")
             values.update(zip(call.writes, made, strict=True))
         return [values[slot] for slot in self.outputs]
 
