@@ -31,7 +31,8 @@ class Finding:
     code: str  # the text of that line
     subject: str = ""  # the layer, variable or key that the finding is about
     explains_error: bool = False  # whether it is the cause of the error that ended the run
-    # Facts that `views.drawing.finding_figure` can draw.
+    # Facts that `views.drawing.finding_figure` can draw, or a function that returns them when the
+    # report is made.
     evidence: object = field(default=None, repr=False, compare=False)
     # A test that is asked at the end of the run, for a finding that later events may disprove.
     still_holds: Callable[[], bool] | None = field(default=None, repr=False, compare=False)
@@ -63,7 +64,10 @@ class Findings:
             subscriber.add(finding)
 
     def __iter__(self) -> Iterator[Finding]:
-        return (f for f in list(self._found.values()) if f.still_holds is None or f.still_holds())
+        for finding in list(self._found.values()):
+            if finding.still_holds is None or finding.still_holds():
+                evidence = finding.evidence
+                yield replace(finding, evidence=evidence()) if callable(evidence) else finding
 
     def skip(self, reason: str, *, is_obstacle: bool = False) -> None:
         """Record something that was not examined. An obstacle makes the verdict inconclusive."""

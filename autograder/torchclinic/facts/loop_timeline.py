@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import torch
 from torch import Tensor, nn
@@ -17,12 +17,16 @@ from torch.optim.lr_scheduler import LRScheduler
 from torchclinic import torch_internals
 from torchclinic.devices import patching
 from torchclinic.errors import InputError
+from torchclinic.facts.tensors import magnitude
 
 MOST_CALLS = 24  # More rows than this do not fit on a screen.
 EARLIER = 0  # The number that stands for the backward passes before the recording began.
 BACKWARD, SCALER_STEP, UNSCALE = "loss.backward()", "scaler.step()", "scaler.unscale_()"
 FORWARD, STEP, BY_HAND = "model(x)", "optimizer.step()", "(.grad set by hand)"
-CLIP_NORM, CLIP_VALUE = "clip_grad_norm_()", "clip_grad_value_()"
+CLEAR, CLIP_NORM, CLIP_VALUE = "optimizer.zero_grad()", "clip_grad_norm_()", "clip_grad_value_()"
+_MOST_IN_FLOAT64 = 1_000_000  # The norm of a larger tensor is taken without such a copy of it.
+
+FaultKind = Literal["reused", "cleared", "empty step", "idle clipping", "scaled clipping"]
 
 
 class Call(NamedTuple):
@@ -35,7 +39,7 @@ class Call(NamedTuple):
     gradient_norm: float
     is_scaled: bool  # whether a GradScaler's factor is in the gradient
     stepped: bool
-    moved: float  # the norm of the change in the weights since the previous call
+    moved: float | None  # the norm of the weights' change since the previous call, if measured
     buffers_changed: bool
     mode: str  # "train", "eval" or "mixed"
     records_graph: bool
@@ -45,7 +49,8 @@ class Call(NamedTuple):
 @dataclass
 class Timeline:
     calls: list[Call] = field(default_factory=list)
-    later_calls: int = 0  # how many calls came after the first `MOST_CALLS`
+    later_calls: int | None = 0  # how many calls came after these, if they were counted
+    marks: tuple[FaultKind, ...] = get_args(FaultKind)  # the faults that the figure points out
 
 
 def record_loop(
@@ -60,8 +65,8 @@ def record_loop(
         raise InputError("Pass a function that runs the loop, such as `lambda: train(model)`.")
     if any(map(nn.parameter.is_lazy, model.parameters())):
         raise InputError("The model has lazy layers with no weights yet. Run it on a batch first.")
-    recorder = _Recorder(model, optimizer)
-    with ExitStack() as hooks, patching.applied(list(recorder.patches())):
+    recorder = TimelineRecorder(model, optimizer)
+    with ExitStack() as hooks, patching.applied(list(_patches(recorder))):
         # The hooks are global, because the loop may copy or save the model, with its own hooks.
         hooks.enter_context(register_module_forward_pre_hook(recorder.before_forward))
         hooks.enter_context(register_module_forward_hook(recorder.after_forward))
@@ -72,69 +77,45 @@ def record_loop(
     return recorder.timeline
 
 
-class _Recorder:
-    def __init__(self, model: nn.Module, optimizer: Optimizer | None) -> None:
+class TimelineRecorder:
+    """Keeps the record. Whatever hooks into torch tells the recorder of each call."""
+
+    def __init__(
+        self, model: nn.Module, optimizer: Optimizer | None, copies_weights: bool = True
+    ) -> None:
         self.timeline = Timeline()
-        self._model, self._optimizer = model, optimizer
+        self._model, self.optimizer, self._copies_weights = model, optimizer, copies_weights
         self._names = {module: name for name, module in model.named_modules(prefix="model")}
-        self._weights, self._buffers = _copies(model.parameters()), _copies(model.buffers())
+        self._weights, self._buffers = self._state()
         self._last_norm = self._gradient_norm()
         self._passes = [EARLIER] if self._last_norm else []
         self._used, self._backward_count = {EARLIER}, 0
         self._is_scaled = self._scales_next_pass = self._stepped = False
         self._depth = 0  # Calls that torch makes inside another call get no row.
 
-    def patches(self) -> Iterator[patching.Patch]:
-        def switch(module: nn.Module, mode: bool = True) -> str | None:
-            name = self._names.get(module)
-            return name and f"{name}.{'train' if mode else 'eval'}()"
+    def name_of_switch(self, module: nn.Module, mode: bool = True) -> str | None:
+        name = self._names.get(module)
+        return name and f"{name}.{'train' if mode else 'eval'}()"
 
-        def clear(module: nn.Module, *_: Any, **__: Any) -> str | None:
-            return f"{self._names[module]}.zero_grad()" if module in self._names else None
+    def name_of_clearing(self, module: nn.Module, *_: Any, **__: Any) -> str | None:
+        return f"{self._names[module]}.zero_grad()" if module in self._names else None
 
-        def schedule(scheduler: LRScheduler, *_: Any, **__: Any) -> str | None:
-            return "scheduler.step()" if scheduler.optimizer is self._optimizer else None
+    def name_of_scheduling(self, scheduler: LRScheduler, *_: Any, **__: Any) -> str | None:
+        return "scheduler.step()" if scheduler.optimizer is self.optimizer else None
 
-        yield self._watch(nn.Module, "train", switch)
-        yield self._watch(nn.Module, "zero_grad", clear)
-        yield self._watch(torch.autograd, "backward", BACKWARD)
-        # The public function calls this one, so it is seen however the loop has imported it.
-        yield self._watch(*torch_internals.place_of("clip_by_norm"), CLIP_NORM)
-        yield self._watch(nn.utils, "clip_grad_value_", CLIP_VALUE)
-        yield self._watch(GradScaler, "scale", self._note_scaling)
-        yield self._watch(GradScaler, "unscale_", UNSCALE)
-        yield self._watch(GradScaler, "step", SCALER_STEP)
-        yield self._watch(GradScaler, "update", "scaler.update()")
-        if self._optimizer is not None:
-            yield self._watch(self._optimizer, "zero_grad", "optimizer.zero_grad()")
-        for kind in set(_with_subclasses(LRScheduler)):
-            if "step" in vars(kind):
-                yield self._watch(kind, "step", schedule)
-
-    def _note_scaling(self, scaler: GradScaler, *_: Any, **__: Any) -> None:
+    def note_scaling(self, scaler: GradScaler, *_: Any, **__: Any) -> None:
         self._scales_next_pass = scaler.is_enabled()
 
-    def _watch(
-        self, owner: Any, attribute: str, label: str | Callable[..., str | None]
-    ) -> patching.Patch:
-        """Return a patch that records each call. `label` gives the row's name, or None for none."""
-        original = getattr(owner, attribute)
+    def enter(self) -> None:
+        """Begin a call that may make other calls, as `scaler.step()` does."""
+        self.before()
+        self._depth += 1
 
-        @functools.wraps(original)
-        def watched(*args: Any, **kwargs: Any) -> Any:
-            name = label if isinstance(label, str) else label(*args, **kwargs)
-            if name is None:
-                return original(*args, **kwargs)
-            self.before()
-            self._depth += 1
-            try:
-                result = original(*args, **kwargs)
-            finally:
-                self._depth -= 1
+    def leave(self, name: str | None) -> None:
+        """End that call, and add its row. `name` is None if the call has raised an error."""
+        self._depth -= 1
+        if name:
             self.after(name)
-            return result
-
-        return owner, attribute, watched
 
     def before(self) -> None:
         """Add a row if the loop has changed the gradients by itself, as with `p.grad = None`."""
@@ -159,7 +140,7 @@ class _Recorder:
         if self._depth:
             return
         if len(self.timeline.calls) == MOST_CALLS:
-            self.timeline.later_calls += 1
+            self.timeline.later_calls = (self.timeline.later_calls or 0) + 1
             return
         norm, lost = self._gradient_norm(), []
         if name == BACKWARD:
@@ -174,9 +155,9 @@ class _Recorder:
             lost = [number for number in self._passes if number not in self._used]
             self._passes = []
         self._is_scaled &= bool(norm) and name not in (UNSCALE, SCALER_STEP, BY_HAND)
-        weights, buffers = _copies(self._model.parameters()), _copies(self._model.buffers())
+        weights, buffers = self._state()
         modes = {module.training for module in self._model.modules()}
-        groups = self._optimizer.param_groups if self._optimizer else []
+        groups = self.optimizer.param_groups if self.optimizer else []
         call = Call(
             name=name,
             passes=tuple(self._passes),
@@ -185,7 +166,7 @@ class _Recorder:
             gradient_norm=norm,
             is_scaled=self._is_scaled,
             stepped=self._stepped,
-            moved=_distance(weights, self._weights),
+            moved=_distance(weights, self._weights) if self._copies_weights else None,
             buffers_changed=_distance(buffers, self._buffers) != 0,
             mode="mixed" if len(modes) > 1 else "train" if True in modes else "eval",
             records_graph=torch.is_grad_enabled(),
@@ -198,12 +179,59 @@ class _Recorder:
         self._weights, self._buffers = weights, buffers
         self._last_norm, self._stepped = norm, False
 
+    def _state(self) -> tuple[list[Tensor], list[Tensor]]:
+        if not self._copies_weights:
+            return [], []
+        return _copies(self._model.parameters()), _copies(self._model.buffers())
+
     def _gradient_norm(self) -> float:
         """The norm of the gradients that the optimizer would use, or else of all the model's."""
         weights: Iterable[Tensor] = self._model.parameters()
-        if self._optimizer is not None:
-            weights = (w for group in self._optimizer.param_groups for w in group["params"])
+        if self.optimizer is not None:
+            weights = (w for group in self.optimizer.param_groups for w in group["params"])
         return _norm(weight.grad.detach() for weight in weights if weight.grad is not None)
+
+
+def _patches(recorder: TimelineRecorder) -> Iterator[patching.Patch]:
+    watch = functools.partial(_patch, recorder)
+    yield watch(nn.Module, "train", recorder.name_of_switch)
+    yield watch(nn.Module, "zero_grad", recorder.name_of_clearing)
+    yield watch(torch.autograd, "backward", BACKWARD)
+    # The public function calls this one, so it is seen however the loop has imported it.
+    yield watch(*torch_internals.place_of("clip_by_norm"), CLIP_NORM)
+    yield watch(nn.utils, "clip_grad_value_", CLIP_VALUE)
+    yield watch(GradScaler, "scale", recorder.note_scaling)
+    yield watch(GradScaler, "unscale_", UNSCALE)
+    yield watch(GradScaler, "step", SCALER_STEP)
+    yield watch(GradScaler, "update", "scaler.update()")
+    if recorder.optimizer is not None:
+        yield watch(recorder.optimizer, "zero_grad", CLEAR)
+    for kind in set(_with_subclasses(LRScheduler)):
+        if "step" in vars(kind):
+            yield watch(kind, "step", recorder.name_of_scheduling)
+
+
+def _patch(
+    recorder: TimelineRecorder, owner: Any, attribute: str, label: str | Callable[..., str | None]
+) -> patching.Patch:
+    """Return a patch that records each call. `label` gives the row's name, or None for none."""
+    original = getattr(owner, attribute)
+
+    @functools.wraps(original)
+    def watched(*args: Any, **kwargs: Any) -> Any:
+        name = label if isinstance(label, str) else label(*args, **kwargs)
+        if name is None:
+            return original(*args, **kwargs)
+        recorder.enter()
+        try:
+            result = original(*args, **kwargs)
+        except BaseException:
+            recorder.leave(None)
+            raise
+        recorder.leave(name)
+        return result
+
+    return owner, attribute, watched
 
 
 def _with_subclasses(kind: type[object]) -> Iterator[type[object]]:
@@ -223,4 +251,10 @@ def _distance(now: list[Tensor], before: list[Tensor]) -> float:
 
 
 def _norm(tensors: Iterable[Tensor]) -> float:
-    return math.hypot(*(tensor.to_dense().cpu().abs().double().norm().item() for tensor in tensors))
+    return math.hypot(*map(_norm_of_one, tensors))
+
+
+def _norm_of_one(tensor: Tensor) -> float:
+    if tensor.numel() > _MOST_IN_FLOAT64:
+        return magnitude(tensor)
+    return tensor.to_dense().cpu().abs().double().norm().item()

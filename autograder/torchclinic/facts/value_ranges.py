@@ -1,6 +1,7 @@
 """Record the range of each layer's output, and the size of its gradient, at every step of a run."""
 
 import math
+import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -52,6 +53,13 @@ class Ranges:
     layers: list[Layer] = field(default_factory=list)
     steps: int = 0
     first_fault: str = ""  # A sentence on the first NaN or infinity, if there was one.
+    # The step and the layer of that first fault, unless it was in a gradient.
+    first_faulty_output: tuple[int, Layer] | None = None
+    first_step: int = 0  # the number that the figure gives to step 0
+    # A finding may give the figure its words, and name the layer that it is about.
+    title: str = ""
+    subtitle: str = ""
+    subject: str = ""
 
 
 def number_text(value: float) -> str:
@@ -68,45 +76,66 @@ def record_ranges(model: nn.Module, run: Callable[[], object]) -> Ranges:
             "Write lambda: train(model)."
         )
     with ExitStack() as hooks:
-        recorder = _Recorder(model, hooks)
+        recorder = RangeRecorder(lambda out, record: hooks.enter_context(out.register_hook(record)))
+        ranges = recorder.ranges
+
+        def begin(_: nn.Module, args: Any, kwargs: Any) -> None:
+            recorder.begin(ranges.steps, [args, kwargs])
+
+        def layer_ran(name: str, layer: nn.Module, _: Any, output: Any) -> None:
+            recorder.layer_ran(name, layer, output)
+
+        def end(_: nn.Module, args: Any, output: Any) -> None:
+            recorder.end(output)
+
+        hooks.enter_context(model.register_forward_pre_hook(begin, with_kwargs=True))
+        for name, module in model.named_modules():
+            if name and not any(module.children()):
+                hooks.enter_context(module.register_forward_hook(partial(layer_ran, name)))
+        hooks.enter_context(model.register_forward_hook(end, always_call=True))
         run()
-    ranges = recorder.ranges
     if not ranges.steps:
         raise InputError("run never called the model. It must call model(x) on this very model.")
-    ranges.layers = [*recorder.layers.values()]
-    ranges.layers.sort(key=lambda layer: layer.name == "output" and not layer.kind)
     if not ranges.layers:
         raise InputError("The model neither took nor returned a tensor of floats.")
     return ranges
 
 
-class _Recorder:
-    def __init__(self, model: nn.Module, hooks: ExitStack) -> None:
-        self.ranges, self.hooks = Ranges(), hooks
-        self.layers: dict[tuple[str, str], Layer] = {}
+class RangeRecorder:
+    """Keeps the record. Whatever hooks into torch tells the recorder of each call and layer.
+
+    `listen(tensor, record)` must see to it that `record` is called with the tensor's gradient.
+    """
+
+    def __init__(
+        self,
+        listen: Callable[[Tensor, Callable[[Tensor | None], None]], object],
+        first_step: int = 0,
+    ) -> None:
+        self.ranges, self._listen = Ranges(first_step=first_step), listen
         self.is_in_model = False
-        self.latest: tuple[Tensor, Span] | None = None  # the output of the layer that ran last
-        hooks.enter_context(model.register_forward_pre_hook(self._begin, with_kwargs=True))
-        for name, module in model.named_modules():
-            if name and not any(module.children()):
-                hooks.enter_context(module.register_forward_hook(partial(self._layer_ran, name)))
-        hooks.enter_context(model.register_forward_hook(self._end, always_call=True))
+        self._layers: dict[tuple[str, str], Layer] = {}
+        # The output of the layer that ran last.
+        self._latest: tuple[weakref.ref[Tensor], Span] | None = None
 
-    def _begin(self, _: nn.Module, args: Any, kwargs: Any) -> None:
-        self.ranges.steps += 1
+    def begin(self, step: int, inputs: Any) -> None:
+        """Begin a call of the model. Several calls may belong to one step."""
+        self.ranges.steps = step + 1
         self.is_in_model = True
-        self._note("input", "", [args, kwargs])
+        self._note("input", "", inputs)
 
-    def _layer_ran(self, name: str, module: nn.Module, _: Any, output: Any) -> None:
+    def layer_ran(self, name: str, layer: nn.Module, output: Any) -> None:
         if self.is_in_model:
-            self._note(name, type(module).__name__, output)
+            self._note(name, type(layer).__name__, output)
 
-    def _end(self, _: nn.Module, args: Any, output: Any) -> None:
+    def end(self, output: Any) -> None:
         # The output needs a row only if `forward` did something after its last layer.
-        latest = self.latest
-        if not (latest and output is latest[0] and repr(_span(output)) == repr(latest[1])):
+        latest = self._latest
+        is_latest = latest and output is not None and output is latest[0]()
+        if not (latest and is_latest and repr(_span(output)) == repr(latest[1])):
             self._note("output", "", output)
-        self.is_in_model, self.latest = False, None
+        self.is_in_model, self._latest = False, None
+        self.ranges.layers.sort(key=lambda layer: layer.name == "output" and not layer.kind)
 
     def _note(self, name: str, kind: str, output: Any) -> None:
         step = self.ranges.steps - 1
@@ -114,14 +143,18 @@ class _Recorder:
         for tensor in tensors_in(output):
             if not (tensor.is_floating_point() and has_values(tensor) and tensor.numel()):
                 continue
-            layer = self.layers.setdefault((name, kind), Layer(name, kind))
+            if not (layer := self._layers.get((name, kind))):
+                layer = self._layers[name, kind] = Layer(name, kind)
+                self.ranges.layers.append(layer)
+            was_sound = not self.ranges.first_fault
             place = f"the output of {label}" if kind else label
             span = self._widen(layer.values, step, place, tensor)
-            self.latest = (tensor, span) if kind else None
+            if was_sound and self.ranges.first_fault:
+                self.ranges.first_faulty_output = step, layer
+            self._latest = (weakref.ref(tensor), span) if kind else None
             # A leaf lives on from step to step, so its hooks would also see later gradients.
             if tensor.grad_fn is not None:
-                hook = partial(self._gradient_came, layer, step, label)
-                self.hooks.enter_context(tensor.register_hook(hook))
+                self._listen(tensor, partial(self._gradient_came, layer, step, label))
 
     def _gradient_came(self, layer: Layer, step: int, label: str, gradient: Tensor | None) -> None:
         if gradient is not None:
@@ -138,7 +171,8 @@ class _Recorder:
             spans[step] = old
         if not new.is_finite and not self.ranges.first_fault:
             what = "a NaN" if math.isnan(new.low) else "an infinity"
-            self.ranges.first_fault = f"The model first meets {what} at step {step}, in {place}"
+            number = step + self.ranges.first_step
+            self.ranges.first_fault = f"The model first meets {what} at step {number}, in {place}"
         return new
 
 

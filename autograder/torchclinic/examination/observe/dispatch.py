@@ -39,11 +39,16 @@ class Dispatcher:
 
     def drop(self, listener: Listener, error: Exception) -> None:
         """Drop a listener, and all those that read its records."""
-        self.findings.record_failure(listener.title(), error)
         dropped = {listener}
-        for other in self.listeners:  # A tracker always comes before its users.
-            if not dropped.isdisjoint(other.trackers):
-                dropped.add(other)
+        if listener.only_for_figures:
+            self.findings.skip(f"the facts for a figure: our check met {type(error).__name__}.")
+            listener.reset_look()
+            listener.start()
+        else:
+            self.findings.record_failure(listener.title(), error)
+            for other in self.listeners:  # A tracker always comes before its users.
+                if not dropped.isdisjoint(other.trackers):
+                    dropped.add(other)
         self.listeners = [other for other in self.listeners if other not in dropped]
         self._index()
 

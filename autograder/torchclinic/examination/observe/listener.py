@@ -66,6 +66,9 @@ class Listener:
     between_looks: ClassVar[bool] = False
     # If this is set, `torch_calling` and `torch_called` get only the calls with these names.
     call_names: ClassVar[frozenset[str] | None] = None
+    # Such a tracker hears nothing unless the report will show figures. If it raises, its records
+    # are forgotten, and the rules that use it carry on without their figure.
+    only_for_figures: ClassVar[bool] = False
 
     def __init__(self, observer: Observer) -> None:
         self.observer = observer
@@ -97,6 +100,12 @@ class Listener:
 
     def layer_called(self, layer: nn.Module) -> None:
         """A module is about to run. This happens in close looks only."""
+
+    def layer_returned(self, layer: nn.Module, output: Any) -> None:
+        """A module inside another has returned. This happens in close looks only."""
+
+    def model_called(self, model: Model, part: nn.Module, inputs: Any) -> None:
+        """The call that `model_returned` describes is about to run, during a close look."""
 
     def parameter_made(self, layer: nn.Module, parameter: Tensor) -> None:
         """A parameter was registered while a model was running."""

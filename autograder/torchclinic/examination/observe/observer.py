@@ -46,9 +46,11 @@ MOST_CALLS_IN_LOADERS = 4000
 class Observer(TorchFunctionMode):
     """The source of all events. It is on torch's stack of function modes during a close look."""
 
-    def __init__(self, given: Collection[Ingredient], runs_eagerly: bool) -> None:
+    def __init__(
+        self, given: Collection[Ingredient], runs_eagerly: bool, records_figures: bool = False
+    ) -> None:
         super().__init__()
-        self.given = given
+        self.given, self.records_figures = given, records_figures
         self.runs_eagerly = runs_eagerly  # whether `torch.compile` has been switched off
         self.findings = Findings()
         self.dispatcher = Dispatcher(self.findings)
@@ -77,7 +79,8 @@ class Observer(TorchFunctionMode):
         """Return the one listener of this class, which is made when it is first asked for."""
         if kind not in self._trackers:
             self._trackers[kind] = kind(self)
-            self.dispatcher.add(self._trackers[kind])
+            if self.records_figures or not kind.only_for_figures:
+                self.dispatcher.add(self._trackers[kind])
         return cast(Tracker, self._trackers[kind])
 
     @contextmanager
@@ -242,6 +245,8 @@ class Observer(TorchFunctionMode):
                     self.running, self.caught, forward.closely = model, None, self.closely
         steps_aside = False
         if self.closely:
+            if model:
+                self.tell("model_called", model, layer, (args, kwargs))
             self.tell("layer_called", layer)
             steps_aside = self._would_disturb(layer) and self in torch_internals.function_modes()
         self.layers.append(layer)
@@ -264,6 +269,8 @@ class Observer(TorchFunctionMode):
                     if stamp := graph.stamp(tensor, "forward", forward.place):
                         stamp.if_used.append(forward.use)
                 self.tell("model_returned", model, layer, forward, (args, kwargs), output)
+        elif self.closely and self.layers:
+            self.tell("layer_returned", layer, output)
         return output
 
     def _would_disturb(self, layer: nn.Module) -> bool:

@@ -9,6 +9,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from torchclinic.examination.finding import Finding
 from torchclinic.examination.observe.data_scale import WEIGHTED_CALLS
 from torchclinic.examination.observe.events import Call, Forward, Model
+from torchclinic.examination.observe.first_ranges import FirstRanges
 from torchclinic.examination.observe.progress import Progress
 from torchclinic.examination.rule import Family, Rule
 from torchclinic.facts.places import Place
@@ -28,6 +29,7 @@ class _Streak:
     activation: str
     place: Place | None
     was_alive: bool  # whether the activation had a slope before these calls
+    since: int  # how many steps came before these calls
     calls: int = 0
     share: float = 1.0  # the least in any of those calls
     units: int = 1
@@ -58,7 +60,7 @@ class DeadLayer(Rule):
     call_names = WEIGHTED_CALLS | {"relu", *_SATURATED_FROM}
 
     def start(self) -> None:
-        self.progress = self.use(Progress)
+        self.progress, self.first_ranges = self.use(Progress), self.use(FirstRanges)
         self.streaks: dict[str, _Streak] = {}  # by the layer before the activation
         self.alive: set[str] = set()
         self.output_is_constant = False
@@ -88,7 +90,7 @@ class DeadLayer(Rule):
         share = _flat_share(call.name, values)
         if share >= FLAT_SHARE:
             streak = self.streaks.setdefault(
-                layer, _Streak(call.name, call.place, layer in self.alive)
+                layer, _Streak(call.name, call.place, layer in self.alive, self.observer.steps)
             )
             streak.calls, streak.share = streak.calls + 1, min(streak.share, share)
             if call.name == "relu" and values.ndim:
@@ -139,6 +141,8 @@ class DeadLayer(Rule):
             saw += f" The layer worked at first, until {info.label} took very large steps."
             place = info.place
             fix = "Make the model again, and train it with an `lr` that is 10 to 100 times lower."
+        limit = _SATURATED_FROM.get(streak.activation, 0)
+        ranges = self.first_ranges.of_dead_layer(layer, streak.activation, streak.since, limit)
         return self.finding(
             is_bug,
             layer,
@@ -147,7 +151,7 @@ class DeadLayer(Rule):
             why=f"An activation that is {state} has next to no slope, so the layers before it "
             "stop learning and cannot recover.",
             fix=fix,
-            evidence=self.progress.evidence(f"Almost no gradient passes through {layer}"),
+            evidence=ranges or self.progress.evidence(f"Almost no gradient passes through {layer}"),
         )
 
 

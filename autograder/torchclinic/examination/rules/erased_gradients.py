@@ -5,6 +5,7 @@ from collections import Counter
 from torch.optim import Optimizer
 
 from torchclinic.examination.observe.events import Backward, Call, OptimizerInfo
+from torchclinic.examination.observe.first_calls import FirstCalls
 from torchclinic.examination.observe.gradients import BackwardPass, Gradients
 from torchclinic.examination.rule import Family, Rule
 from torchclinic.facts.places import Place
@@ -26,7 +27,7 @@ class ErasedGradients(Rule):
     call_names = frozenset({"grad="})
 
     def start(self) -> None:
-        self.gradients = self.use(Gradients)
+        self.gradients, self.first_calls = self.use(Gradients), self.use(FirstCalls)
 
     def reset_look(self) -> None:
         self._times: Counter[tuple[str, Place | None, str]] = Counter()
@@ -71,6 +72,7 @@ class ErasedGradients(Rule):
                 why="A step that has no gradients learns nothing.",
                 fix=f"Move this line to just before the first `backward()` for {info.label}. If "
                 f"the loop accumulates gradients, call `{clear}` straight after `step()` instead.",
+                evidence=self.first_calls.evidence("cleared", info.stepped_at, info),
             )
         )
 
@@ -111,7 +113,10 @@ class ErasedGradients(Rule):
         if 2 * times > max(info.steps, 2):
             why = "Gradients add up over several passes only for as long as nothing clears them."
             place, is_bug = self._clearing_line(info), times > 2 and not was_read
-            self.report(self.finding(is_bug, info.name, place, saw=saw, why=why, fix=fix))
+            rows = self.first_calls.evidence("cleared", info.stepped_at, info)
+            self.report(
+                self.finding(is_bug, info.name, place, saw=saw, why=why, fix=fix, evidence=rows)
+            )
 
     def _count(self, fault: str, info: OptimizerInfo) -> int:
         self._times[key := (fault, info.stepped_at, info.name)] += 1

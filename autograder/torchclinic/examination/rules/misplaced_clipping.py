@@ -7,6 +7,7 @@ from torch import Tensor
 
 from torchclinic.examination.finding import Finding
 from torchclinic.examination.observe.events import Call, Crash, FunctionCall
+from torchclinic.examination.observe.first_calls import FirstCalls
 from torchclinic.examination.observe.gradients import Gradients
 from torchclinic.examination.observe.listener import after, before
 from torchclinic.examination.observe.scaling import Scaling
@@ -47,6 +48,7 @@ class MisplacedClipping(Rule):
 
     def start(self) -> None:
         self.gradients, self.scaling = self.use(Gradients), self.use(Scaling)
+        self.first_calls = self.use(FirstCalls)
 
     def reset_look(self) -> None:
         self._clip: _Clip | None = None
@@ -119,7 +121,8 @@ class MisplacedClipping(Rule):
             saw = "This call clips gradients that a step has already used."
         else:
             saw = "This call runs when there are no new gradients, so it clips nothing."
-        return self.finding(True, "", clip.place, saw=saw, why=why, fix=fix)
+        rows = self.first_calls.evidence("idle clipping", clip.place) if clip.weights else None
+        return self.finding(True, "", clip.place, saw=saw, why=why, fix=fix, evidence=rows)
 
     def _scaled_finding(self, clip: _Clip) -> Finding:
         scaler, scale = self.scaling.scaler_name or "scaler", self.scaling.scale
@@ -132,4 +135,5 @@ class MisplacedClipping(Rule):
             f"limit is {clip.limit / scale:.1e} and not {clip.limit:g}.",
             fix=f"Call `{scaler}.unscale_(optimizer)` just before this line. Both calls belong "
             "after the last `backward()` of a step, and must run only once for that step.",
+            evidence=self.first_calls.evidence("scaled clipping", clip.place),
         )

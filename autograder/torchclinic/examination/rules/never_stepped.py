@@ -2,6 +2,7 @@
 
 from torchclinic.examination.observe.epochs import Epochs
 from torchclinic.examination.observe.events import Crash, OptimizerInfo
+from torchclinic.examination.observe.first_calls import FirstCalls
 from torchclinic.examination.observe.gradients import Gradients, WeightRecord
 from torchclinic.examination.observe.listener import Skipped
 from torchclinic.examination.observe.scaling import Scaling
@@ -24,7 +25,7 @@ class NeverStepped(Rule):
 
     def start(self) -> None:
         self.gradients, self.scaling = self.use(Gradients), self.use(Scaling)
-        self.epochs = self.use(Epochs)
+        self.epochs, self.first_calls = self.use(Epochs), self.use(FirstCalls)
 
     def reset_look(self) -> None:
         self._has_crashed = False
@@ -81,6 +82,7 @@ class NeverStepped(Rule):
                 why="`backward()` only fills `.grad`. It is `step()` that changes the weights.",
                 fix=f"Call `{step}` {when}. If the call is already "
                 "there, check that it has its brackets, and that any `if` around it is ever true.",
+                evidence=self.first_calls.evidence(None, last.place, info) if info else None,
                 still_holds=lambda: not (info and info.steps) and not record.has_moved,
             )
         )

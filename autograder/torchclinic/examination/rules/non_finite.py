@@ -12,6 +12,7 @@ from torch.optim import Optimizer
 from torchclinic.examination.finding import Finding
 from torchclinic.examination.observe.data_scale import DataScale
 from torchclinic.examination.observe.events import Backward, Call, Crash, OptimizerInfo
+from torchclinic.examination.observe.first_ranges import FirstRanges
 from torchclinic.examination.observe.graph import Stamp, operation, sources, stamp_on
 from torchclinic.examination.observe.non_finite_advice import FOR_OPERATION, advice_for
 from torchclinic.examination.observe.non_finite_graph import FailedNode, find_failed_node
@@ -60,7 +61,7 @@ class NonFinite(Rule):
 
     def start(self) -> None:
         self.tracer, self.scale = self.use(NonFiniteOrigins), self.use(DataScale)
-        self.progress = self.use(Progress)
+        self.progress, self.first_ranges = self.use(Progress), self.use(FirstRanges)
         self.suspect: _Suspect | None = None  # from the latest backward pass
         self.awaiting_line: _Suspect | None = None
         self.reported: Finding | None = None
@@ -244,9 +245,10 @@ class NonFinite(Rule):
                 "Standardise the inputs, as in `(x - x.mean(0)) / x.std(0)`. If the loss still "
                 "grows, lower the learning rate."
             )
-        evidence = self.progress.evidence(symptom.rstrip("."))
-        if evidence and sum(map(math.isfinite, evidence.losses.values())) < 3:
-            evidence = None
+        history = self.progress.evidence(symptom.rstrip("."))
+        if history and sum(map(math.isfinite, history.losses.values())) < 3:
+            history = None
+        evidence = self.first_ranges.of_non_finite(origin) or history
         return self.finding(is_bug, "", origin.place, saw=saw, why=why, fix=fix, evidence=evidence)
 
 

@@ -6,6 +6,7 @@ from torch.optim import Optimizer
 
 from torchclinic.examination.finding import Finding
 from torchclinic.examination.observe.events import Backward, OptimizerInfo
+from torchclinic.examination.observe.first_calls import FirstCalls
 from torchclinic.examination.observe.gradients import BackwardPass, Gradients, Update, UsedGradient
 from torchclinic.examination.rule import Family, Rule
 from torchclinic.facts.places import Place
@@ -37,7 +38,7 @@ class StaleGradients(Rule):
     needs = ("loop",)
 
     def start(self) -> None:
-        self.gradients = self.use(Gradients)
+        self.gradients, self.first_calls = self.use(Gradients), self.use(FirstCalls)
 
     def reset_look(self) -> None:
         self._steps: dict[tuple[Place | None, str], _Steps] = {}
@@ -100,6 +101,7 @@ class StaleGradients(Rule):
             why="`backward()` adds to `.grad`, and `step()` does not clear it. So each step "
             "follows the sum of old gradients, and not the gradient of its own batch.",
             fix=fix,
+            evidence=self.first_calls.evidence("reused", steps.stepped_at, info),
         )
 
 

@@ -35,8 +35,15 @@ MOST_LOOKS_FOR_SIZES = 3
 class LoopObserver(Observer):
     """An observer with every rule, which decides for itself when to look closely."""
 
-    def __init__(self, ignore: Collection[str], *, runs_eagerly: bool, warns_early: bool) -> None:
-        super().__init__(get_args(Ingredient), runs_eagerly)
+    def __init__(
+        self,
+        ignore: Collection[str],
+        *,
+        runs_eagerly: bool,
+        warns_early: bool,
+        records_figures: bool = False,
+    ) -> None:
+        super().__init__(get_args(Ingredient), runs_eagerly, records_figures)
         self.ignore, self.warns_early = ignore, warns_early
         self.epochs, self.samples = self.tracker(Epochs), self.tracker(Samples)
         self.add(Surveyor)
@@ -182,7 +189,9 @@ class _Block:
             outer.findings.subscribers.append(self.findings)
             outer.begin_look()
         else:
-            self.observer = LoopObserver(ignore, runs_eagerly=False, warns_early=True)
+            self.observer = LoopObserver(
+                ignore, runs_eagerly=False, warns_early=True, records_figures=display.in_notebook()
+            )
             self.findings = self.observer.findings
             self.observer.start()
         self.before = self.observer.reached

@@ -2,16 +2,8 @@
 
 from itertools import pairwise
 
-from torchclinic.facts.loop_timeline import (
-    BACKWARD,
-    CLIP_NORM,
-    CLIP_VALUE,
-    EARLIER,
-    FORWARD,
-    SCALER_STEP,
-    Call,
-    Timeline,
-)
+from torchclinic.facts.loop_faults import find_faults
+from torchclinic.facts.loop_timeline import BACKWARD, EARLIER, FORWARD, SCALER_STEP, Call, Timeline
 from torchclinic.views.drawing.diagram import (
     HEAD,
     ROW,
@@ -33,7 +25,8 @@ _MODES = {"train": "training mode", "eval": "evaluation mode", "mixed": "a mixtu
 
 def draw_timeline(timeline: Timeline) -> Figure:
     calls = timeline.calls
-    faults = _faults(calls)
+    found = find_faults(calls).items()
+    faults = {row: fault.sentence for row, fault in found if fault.kind in timeline.marks}
     sentences = [*list(faults.values())[:1], *_summary(timeline)]
     diagram = blank_diagram(
         sentences[0],
@@ -64,40 +57,6 @@ def draw_timeline(timeline: Timeline) -> Figure:
     return diagram.figure
 
 
-def _faults(calls: list[Call]) -> dict[int, str]:
-    """Return a sentence for each row at which a gradient is reused, lost or wrongly clipped."""
-    faults, steps = {}, 0
-    for index, call in enumerate(calls):
-        steps += call.stepped
-        is_clipping = call.name in (CLIP_NORM, CLIP_VALUE)
-        is_new = [number not in call.used for number in call.passes]
-        if call.lost and any(later.stepped for later in calls[index:]):
-            faults[index] = f"The gradient of {_named(call.lost)} is cleared before a step uses it"
-        elif call.stepped and not call.passes:
-            faults[index] = f"Step {steps} has no gradient to follow"
-        elif call.stepped and EARLIER in call.passes:
-            faults[index] = f"Step {steps} uses a gradient that was there before the loop began"
-        elif call.stepped and not all(is_new):
-            old = tuple(number for number in call.passes if number in call.used)
-            faults[index] = f"Step {steps} uses the gradient of {_named(old)} again"
-        elif is_clipping and not any(is_new):
-            faults[index] = "Clipping runs when there is no new gradient to clip"
-        # A limit that was multiplied by the scale is sound, and seldom cuts this much.
-        elif (
-            is_clipping
-            and call.is_scaled
-            and call.gradient_norm < calls[index - 1].gradient_norm / 100
-        ):
-            faults[index] = "Clipping cuts a gradient that still includes the scaler's factor"
-    return faults
-
-
-def _named(passes: tuple[int, ...]) -> str:
-    if len(passes) > 3:
-        return f"{len(passes)} backward passes"
-    return f"backward pass{'es' * (len(passes) > 1)} {listing([str(n) for n in passes])}"
-
-
 def _summary(timeline: Timeline) -> list[str]:
     """Return sentences on the passes, the mode and the learning rate, the most telling first."""
     calls = timeline.calls
@@ -110,11 +69,12 @@ def _summary(timeline: Timeline) -> list[str]:
         f"{backward} backward pass{'es' * (backward != 1)}",
         count(steps, "step"),
     ]
-    subject = f"The first {len(calls)} calls make" if timeline.later_calls else "The loop makes"
+    is_whole = timeline.later_calls == 0
+    subject = "The loop makes" if is_whole else f"The first {len(calls)} calls make"
     sentences = [f"{subject} {listing(parts)}"]
     if modes := dict.fromkeys(_MODES[call.mode] for call in calls if call.name == FORWARD):
         sentence = f"The model runs in {listing(list(modes))}"
-        if not timeline.later_calls and [_MODES[calls[-1].mode]] != list(modes):
+        if is_whole and [_MODES[calls[-1].mode]] != list(modes):
             sentence += f", and is left in {_MODES[calls[-1].mode]}"
         # In a loop that does not train, such as validation, the mode is the finding.
         sentences.insert(1 if backward or steps else 0, sentence)
@@ -131,7 +91,11 @@ def _note(timeline: Timeline) -> str:
         notes.append("A dashed box is left over from an earlier step.")
     if any(call.is_scaled for call in timeline.calls):
         notes.append("A norm marked * still includes the scaler's factor.")
-    if timeline.later_calls:
+    if any(call.moved is None for call in timeline.calls):
+        notes.append("The model is large, so the change in its weights was not measured.")
+    if timeline.later_calls is None:
+        notes.append("The rows begin at the model's first call, and leave out the rest of the run.")
+    elif timeline.later_calls:
         notes.append(f"The figure leaves out {count(timeline.later_calls, 'later call')}.")
     return " ".join(notes)
 
@@ -177,6 +141,8 @@ def _draw_state(diagram: Diagram, y: float, call: Call, previous: Call) -> None:
         write(WEIGHTS, "buffers changed", True, 1.35)
     elif call.name == SCALER_STEP and not call.stepped:
         write(WEIGHTS, "step skipped", True, 1.35)
+    elif call.moved is None:
+        write(WEIGHTS, "not measured", False, 1.35)
     else:
         write(WEIGHTS, "same", False, 1.35)
     without_graph = ", no_grad" if call.name == FORWARD and not call.records_graph else ""

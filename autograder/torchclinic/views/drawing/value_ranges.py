@@ -20,7 +20,7 @@ Scale = Callable[[Span], tuple[float, float]]
 
 
 def draw_ranges(ranges: Ranges) -> Figure:
-    layers = _shown(ranges.layers)
+    layers = _shown(ranges.layers, ranges.subject)
     note = (
         "Each strip runs from the first step to the last. A band of values reaches from the "
         "lowest number to the highest, and the line marks 0. All the strips of a column share one "
@@ -30,7 +30,8 @@ def draw_ranges(ranges: Ranges) -> Figure:
         note += f" {BAD.mark} Hatched steps hold a NaN or an infinity."
     if hidden := len(ranges.layers) - len(layers):
         note += f" Not shown: {count(hidden, 'layer')}."
-    diagram = blank_diagram(finding(ranges), height=HEAD + _ROW * len(layers) + 0.2, note=note)
+    title, height = ranges.title or finding(ranges), HEAD + _ROW * len(layers) + 0.2
+    diagram = blank_diagram(title, height=height, subtitle=ranges.subtitle, note=note)
     headings(
         diagram,
         [
@@ -45,7 +46,9 @@ def draw_ranges(ranges: Ranges) -> Figure:
     for index, layer in enumerate(layers):
         top = HEAD + index * _ROW
         middle = top + _STRIP_HEIGHT / 2
-        diagram.text(0, middle - 0.08 * bool(layer.kind), layer.name, mono=True, width=1.1)
+        y, is_subject = middle - 0.08 * bool(layer.kind), layer.name == ranges.subject
+        color = BAD.ink if is_subject else INK
+        diagram.text(0, y, layer.name, color=color, mono=True, bold=is_subject, width=1.1)
         diagram.text(0, middle + 0.09, layer.kind, color=MUTED, size=8.5, width=1.1)
         _strip(diagram, _VALUES_AT, top, layer.values, ranges.steps, value_scale, GOOD)
         diagram.line(
@@ -64,18 +67,19 @@ def draw_ranges(ranges: Ranges) -> Figure:
             diagram.text(_GRADIENTS_AT, middle, "none recorded", color=MUTED, size=8.5)
     foot = HEAD + _ROW * len(layers) + 0.03
     for left in (_VALUES_AT, _GRADIENTS_AT):
-        diagram.text(left, foot, "step 0", color=MUTED, size=8.5)
+        diagram.text(left, foot, f"step {ranges.first_step}", color=MUTED, size=8.5)
         if ranges.steps > 1:
-            last = f"{ranges.steps - 1:,}"
+            last = f"{ranges.first_step + ranges.steps - 1:,}"
             diagram.text(left + _STRIP_WIDTH, foot, last, color=MUTED, size=8.5, align="right")
     return diagram.figure
 
 
-def _shown(layers: list[Layer]) -> list[Layer]:
-    """Keep evenly spaced layers of a deep model, and the layer whose output went bad first."""
+def _shown(layers: list[Layer], subject: str) -> list[Layer]:
+    """Keep evenly spaced layers of a deep model, the subject, and the layer that went bad first."""
     if len(layers) <= _MOST_ROWS:
         return layers
     kept = {round(row * (len(layers) - 1) / (_MOST_ROWS - 1)) for row in range(_MOST_ROWS)}
+    kept |= {index for index, layer in enumerate(layers) if layer.name == subject}
     faults = [
         (step, index)
         for index, layer in enumerate(layers)
