@@ -37,7 +37,7 @@ def train(model, calls, times=4, batches=None):
     scaler, batches = torch.amp.GradScaler("cpu"), iter(batches or [])
 
     def loss():
-        x = next(batches, torch.randn(8, 4))
+        x = next(batches, torch.randn(8, 4, device=model[0].weight.device))
         return F.cross_entropy(model(x), (x[:, 0] > 0).long())
 
     actions = {
@@ -91,6 +91,13 @@ def test_a_timeline_holds_the_first_calls_and_copies_only_a_small_model(is_large
 @pytest.mark.parametrize("calls", ["backward step other_step", "backward " * 8 + "step"])
 def test_there_is_no_timeline_for_two_optimizers_or_for_a_fault_after_its_rows(calls):
     assert evidence_of("stale-gradients", small(), calls, 3) is None
+
+
+def test_a_timeline_is_recorded_on_a_simulated_gpu():
+    with clinic.watch() as report, clinic.gpus(1):
+        train(small().cuda(), "backward step")
+    moves = [call.moved > 0 for call in report.findings[0].evidence.calls]
+    assert moves == [False, False, True] * 3
 
 
 def dead_model():

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, get_args
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.amp import GradScaler
@@ -179,7 +180,7 @@ class TimelineRecorder:
         self._weights, self._buffers = weights, buffers
         self._last_norm, self._stepped = norm, False
 
-    def _state(self) -> tuple[list[Tensor], list[Tensor]]:
+    def _state(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
         if not self._copies_weights:
             return [], []
         return _copies(self._model.parameters()), _copies(self._model.buffers())
@@ -240,14 +241,16 @@ def _with_subclasses(kind: type[object]) -> Iterator[type[object]]:
         yield from _with_subclasses(subclass)
 
 
-def _copies(tensors: Iterable[Tensor]) -> list[Tensor]:
+def _copies(tensors: Iterable[Tensor]) -> list[np.ndarray]:
+    """Return arrays, since inside `backward()` even `.cpu()` leaves a tensor on a simulated GPU."""
     # NaN is replaced, so that a weight that stays NaN does not seem to change at every call.
-    return [tensor.detach().cpu().float().nan_to_num(math.inf) for tensor in tensors]
+    return [tensor.detach().cpu().float().nan_to_num(math.inf).numpy() for tensor in tensors]
 
 
-def _distance(now: list[Tensor], before: list[Tensor]) -> float:
-    pairs = zip(now, before, strict=False)
-    return _norm((a - b)[a != b] for a, b in pairs if a.shape == b.shape)
+def _distance(now: list[np.ndarray], before: list[np.ndarray]) -> float:
+    pairs = ((a, b) for a, b in zip(now, before, strict=False) if a.shape == b.shape)
+    changes = (a[changed].astype(float) - b[changed] for a, b in pairs if (changed := a != b).any())
+    return math.hypot(*map(np.linalg.norm, changes))
 
 
 def _norm(tensors: Iterable[Tensor]) -> float:
