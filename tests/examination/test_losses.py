@@ -94,6 +94,14 @@ def test_weights_that_are_already_nan_are_named():
     assert "`model.0.bias`" in finding.saw and "Make the `model`" in finding.fix
 
 
+@pytest.mark.parametrize("unchanged", [lambda x: x.to("cpu"), torch.Tensor.float])
+def test_a_call_that_returns_its_input_is_not_blamed_for_missing_values(unchanged):
+    data = torch.randn(6, 4)
+    data[2, 1] = torch.nan
+    finding = only_finding(lambda model, *_: model(unchanged(data)).square().mean(), 3)
+    assert "already held NaN" in finding.saw and "made NaN" not in finding.saw
+
+
 def test_a_nan_in_validation_is_a_doubt():
     model = nn.Linear(4, 3)
     with clinic.watch() as report:

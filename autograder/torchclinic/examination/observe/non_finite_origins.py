@@ -61,7 +61,9 @@ class NonFiniteOrigins(Listener):
         if known and not is_nan:
             return known[0]
         word = "NaN" if is_nan else "infinity"
-        others = [t for t in call.given if t is not result and t not in self.origins]
+        # A call such as `to` may return the very tensor that it was given, without writing to it.
+        overwritten = result if call.is_in_place or "out" in call.kwargs else None
+        others = [t for t in call.given if t is not overwritten and t not in self.origins]
         for tensor in others:
             if holds_nan(tensor) if is_nan else not is_finite(tensor):
                 if isinstance(tensor, nn.Parameter):
