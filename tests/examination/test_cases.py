@@ -19,10 +19,16 @@ FIRST_OF_A_KIND = set({name.partition("__")[0]: name for name in reversed(BUGS)}
 DOUBTED = {
     "sound__empty_group_without_decay": ["missing-from-optimizer"],
     "sound__frames_of_one_video": ["batch-mixing"],
+    "sound__frozen_group_filtered_out": ["missing-from-optimizer"],
     "sound__loaded_head_left_out": ["missing-from-optimizer"],
+    "sound__patch_held_with_its_victim": ["maximised-loss"],
+    "sound__proximal_step": ["duplicate-in-optimizer"],
     "sound__pyramid_of_fixed_length": ["scrambled-axes"],
+    "sound__recurrent_autoencoder": ["future-leak"],
     "sound__siamese": ["shared-layer"],
     "sound__statistics_frozen_for_the_last_epoch": ["wrong-mode"],
+    "sound__two_fits_by_hand": ["diverging-loss"],
+    "sound__window_of_recent_losses": ["kept-graph"],
 }
 
 pytestmark = pytest.mark.filterwarnings("ignore")

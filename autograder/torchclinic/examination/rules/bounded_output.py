@@ -27,6 +27,7 @@ _ACTIVATIONS = {
     "Tanh": ("Tanh", -1, 1),
 }
 _SIZES = frozenset({"pow", "square", "abs", "mul", "norm", "linalg_norm", "linalg_vector_norm"})
+_CARRYING = frozenset({"div", "view", "reshape", "squeeze", "flatten"})
 MARGIN = 0.25  # Noise may take a target this far out of range.
 DOUBTFUL_SHARE, CERTAIN_SHARE, ENOUGH_TARGETS = 0.15, 0.3, 16
 
@@ -43,7 +44,7 @@ class BoundedOutput(Rule):
     family = Family.LOSSES
     lesson = "09"
     needs = ("inputs",)
-    call_names = DISTANCE_LOSSES | _SIZES | {"cross_entropy", BCE_WITH_LOGITS, "sub"}
+    call_names = DISTANCE_LOSSES | _SIZES | _CARRYING | {"cross_entropy", BCE_WITH_LOGITS, "sub"}
 
     def start(self) -> None:
         self.targets: Counter[Place | None] = Counter()
@@ -58,10 +59,13 @@ class BoundedOutput(Rule):
         return other.kind in consequences and other.level == "doubt"
 
     def torch_called(self, call: Call) -> None:
-        if call.name in _SIZES:
+        if call.name in _SIZES | _CARRYING:
             # A difference is a hand-written loss only if its size is taken.
             if call.given and (finding := self._differences.get(call.given[0])):
-                when_it_counts(call, partial(self.report, finding))
+                if call.name in _SIZES:
+                    when_it_counts(call, partial(self.report, finding))
+                elif call.results:
+                    self._differences[call.results[0]] = finding
             return
         # Inside a model, a subtraction is not a hand-written loss.
         loss = None if call.name == "sub" and call.model else read_loss(call)

@@ -16,6 +16,7 @@ STEPS_BETWEEN_CHECKS = 128  # outside a close look
 FIRST_STEP, ENOUGH_CALLS, ENOUGH_SAMPLES = 20, 5, 4
 TINY_SPREAD = 1e-3  # between samples, as a share of the output's size
 STRONG_DECAY = 0.1
+WARM_RATE = 1e-4  # Until a warm-up reaches this learning rate, a model may have hardly moved.
 
 
 @dataclass
@@ -33,7 +34,7 @@ class ConstantOutput(Rule):
     The loss stays at the level of a guess, and every prediction is the commonest class or the
     average. The usual causes are weight decay that is too strong, a deep stack of sigmoids, and
     inputs that were all rounded to zero. This is always a doubt, because data that holds nothing
-    to learn has the same effect. It is not reported while the learning rate is warming up.
+    to learn has the same effect. It is not reported early in a warm-up of the learning rate.
     """
 
     kind = "constant-output"
@@ -72,7 +73,7 @@ class ConstantOutput(Rule):
             return  # One of several models may rightly be undecided, as a discriminator is.
         for updates in self.progress.updates.values():
             rates = [update.rate for update in updates.values()]
-            if len(rates) > 1 and rates[-1] > rates[-2]:
+            if len(rates) > 1 and rates[-2] < rates[-1] < WARM_RATE:
                 return
         for name, streak in self.streaks.items():
             if streak.calls >= ENOUGH_CALLS and not self.progress.has_improved:

@@ -1,5 +1,6 @@
 """The rule for `dead-layer`."""
 
+from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +21,9 @@ _SATURATED_FROM = {"sigmoid": 6.0, "tanh": 3.0}
 FLAT_SHARE = 0.95  # of the values that go through an activation; half is usual for a ReLU
 ENOUGH_CALLS = 8
 FITTED_LOSS = 0.1  # A model with a lower loss may be saturated because it is rightly sure.
+# A last sigmoid that is sure of random answers has a squared error of about 0.5, and other losses
+# are no lower.
+GUESSING_LOSS = 0.4
 
 
 @dataclass
@@ -33,12 +37,13 @@ class _Streak:
     calls: int = 0
     share: float = 1.0  # the least in any of those calls
     units: int = 1
-    fired: set[int] = field(default_factory=set)  # the ReLU units that were on for any sample
+    # The ReLU units that were on for any sample, in each of the latest calls.
+    fired: deque[list[int]] = field(default_factory=lambda: deque(maxlen=ENOUGH_CALLS))
 
     @property
     def is_sparse_code(self) -> bool:
         """Whether most units work, although each is on for only a few samples."""
-        return 2 * len(self.fired) > self.units
+        return 2 * len(set().union(*self.fired)) > self.units
 
 
 class DeadLayer(Rule):
@@ -49,7 +54,7 @@ class DeadLayer(Rule):
     large initial weights and unscaled inputs. The finding is a bug if the model's output no longer
     depends on its input, and otherwise a doubt. It is not reported while the loss is falling,
     or if most of the ReLUs are on for at least some samples, as they are in a sparse autoencoder.
-    Nor is a last sigmoid that is saturated from the start and still tells the samples apart.
+    Nor is a last sigmoid that is saturated from the start and does better than a guess.
     """
 
     kind = "dead-layer"
@@ -96,7 +101,7 @@ class DeadLayer(Rule):
             if call.name == "relu" and values.ndim:
                 by_unit = values.movedim(unit_axis, 0).reshape(values.shape[unit_axis], -1)
                 streak.units = len(by_unit)
-                streak.fired.update((by_unit > 0).any(1).nonzero().flatten().tolist())
+                streak.fired.append((by_unit > 0).any(1).nonzero().flatten().tolist())
         else:
             self.streaks.pop(layer, None)
             self.alive.add(layer)
@@ -114,10 +119,11 @@ class DeadLayer(Rule):
         losses = self.progress.losses.values()
         if self.progress.has_improved or all(abs(loss.recent) < FITTED_LOSS for loss in losses):
             return
+        beats_a_guess = all(abs(loss.recent) < GUESSING_LOSS for loss in losses)
         for layer, streak in self.streaks.items():
             # A trained model that is fine-tuned is sure of its answers from the first step.
             is_sure = layer == self.last_layer and streak.activation == "sigmoid"
-            is_sure &= not streak.was_alive and not self.output_is_constant
+            is_sure &= beats_a_guess and not streak.was_alive and not self.output_is_constant
             if streak.calls >= ENOUGH_CALLS and not streak.is_sparse_code and not is_sure:
                 self.report(self._finding(layer, streak))
                 return  # The layers after it are silent only because it is.

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from torch import nn
+from torch.utils.weak import WeakIdKeyDictionary
 
 from torchclinic.examination.finding import Finding
 from torchclinic.examination.observe.data_scale import DataScale
@@ -11,7 +12,7 @@ from torchclinic.examination.observe.events import Forward, Model
 from torchclinic.examination.observe.progress import LossHistory, Progress
 from torchclinic.examination.rule import Family, Rule
 from torchclinic.facts.places import Place
-from torchclinic.facts.tensors import tensors_in
+from torchclinic.facts.tensors import magnitude, tensors_in
 
 # How many times its first value a loss must reach. The loss itself must be that large too.
 DOUBTFUL_GROWTH, CERTAIN_GROWTH = 8, 10_000
@@ -36,7 +37,8 @@ class DivergingLoss(Rule):
 
     def start(self) -> None:
         self.progress, self.scale = self.use(Progress), self.use(DataScale)
-        self._has_learned_input = False
+        self._has_learned_input = self._has_moved_a_weight = False
+        self._first_norms = WeakIdKeyDictionary()  # of one weight of each model
 
     @classmethod
     def explains(cls, own: Finding, other: Finding) -> bool:
@@ -46,7 +48,11 @@ class DivergingLoss(Rule):
     def model_returned(
         self, model: Model, part: nn.Module, forward: Forward, inputs: Any, output: Any
     ) -> None:
-        self._has_learned_input |= any(t.requires_grad and t.is_leaf for t in tensors_in(inputs))
+        if any(tensor.requires_grad and tensor.is_leaf for tensor in tensors_in(inputs)):
+            self._has_learned_input = True
+            if (weight := next(part.parameters(), None)) is not None:
+                norm = magnitude(weight)
+                self._has_moved_a_weight |= self._first_norms.setdefault(weight, norm) != norm
 
     def run_ended(self) -> None:
         if self._is_searching_for_a_rate() or self._is_ascending():
@@ -58,8 +64,13 @@ class DivergingLoss(Rule):
             )
             has_gone_wrong = _has_risen(history) or self._was_thrown_off(history)
             if growth > CERTAIN_GROWTH or (is_plain and has_gone_wrong):
-                self.report(self._finding(place, history, growth > CERTAIN_GROWTH))
+                is_bug = growth > CERTAIN_GROWTH and not self._may_be_another_fit(history)
+                self.report(self._finding(place, history, is_bug))
                 return
+
+    def _may_be_another_fit(self, history: LossHistory) -> bool:
+        """Without an optimizer, we cannot see that a line has begun on data of a larger scale."""
+        return not self.observer.steps and max(history.finite[-5:]) < max(history.finite) / 2
 
     def _was_thrown_off(self, history: LossHistory) -> bool:
         """Whether huge steps made the loss leap, and it is still above its start."""
@@ -71,7 +82,8 @@ class DivergingLoss(Rule):
 
     def _is_ascending(self) -> bool:
         if not self.observer.steps:
-            return self._has_learned_input  # as in an attack, or in DeepDream
+            # An attack, or DeepDream, changes the input of a model that stays fixed.
+            return self._has_learned_input and not self._has_moved_a_weight
         groups = [group for info in self.progress.updates for group in info.param_groups]
         return bool(groups) and all(group.get("maximize") for group in groups)
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import combinations
 
+import torch
 from torch.optim import Optimizer
 
 from torchclinic.examination.finding import Finding
@@ -19,7 +20,8 @@ class DuplicateInOptimizer(Rule):
 
     The weight is listed twice in one optimizer, or is held by two. It moves about twice as far as
     the learning rate says, and torch at most warns. Without a loop to watch, two optimizers that
-    share a weight are only a doubt, because each may have a loss of its own.
+    share a weight are only a doubt, because each may have a loss of its own. So is a second
+    optimizer of your own making, which may only average or shrink the weights.
     """
 
     kind = "duplicate-in-optimizer"
@@ -62,8 +64,9 @@ def _find_duplicates(survey: Survey) -> Iterator[Finding]:
             continue
         parts = ", ".join(filter(None, (parts_of(model, twice)[0] for model in survey.models)))
         what = f"`{parts}`" if parts else count(len(twice), "tensor")
+        use_gradients = all(hasattr(torch.optim, info.kind) for info in (first, second))
         yield DuplicateInOptimizer.finding(
-            first is second or overlaps is not None,
+            first is second or (overlaps is not None and use_gradients),
             parts,
             second.place,
             saw=f"In {first.label}, {what} is listed twice."

@@ -82,9 +82,9 @@ class ErasedGradients(Rule):
         lost = [each for each in lost if each.step == kept[0].step]
         if not lost or any(each.for_input or each.repeats_graph for each in lost):
             return
-        if self._assigned_after >= kept[-1].number:
-            return  # The loop combines the passes itself, as DP-SGD does.
         was_read = any(each.number in self.gradients.passes_read for each in lost)
+        if was_read and self._assigned_after >= kept[-1].number:
+            return  # The loop combines the passes itself, as DP-SGD does.
         own = set(map(id, info.tensors))
         if len({each.place for each in [*lost, *kept]}) == 1:
             if len(kept) > 1:

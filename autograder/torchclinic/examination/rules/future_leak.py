@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from torchclinic import torch_internals
@@ -111,7 +111,7 @@ class FutureLeak(Rule):
     is nonsense. The cause is a missing or wrong causal mask, a bidirectional RNN, a convolution
     that is padded on both sides, or labels that are not shifted. We change one token of a real
     batch, and see whether the prediction of that token changes. The finding is a doubt if we cannot
-    tell which call lets the token through.
+    tell which call lets the token through, or if two RNNs may be meant to reconstruct their input.
     """
 
     kind = "future-leak"
@@ -290,8 +290,10 @@ def _has_a_decoder(results: list[Result], reach: list[str], leak: int) -> bool:
 
 def _unshifted_finding(replay: Replay) -> Finding:
     calls = [call for call in replay.calls if call.is_loss] or replay.calls[-1:]
+    models = [call.function for call in replay.calls if isinstance(call.function, nn.Module)]
+    rnns = {layer for model in models for layer in model.modules() if isinstance(layer, nn.RNNBase)}
     return FutureLeak.finding(
-        True,
+        len(rnns) < 2,  # Two may be the encoder and the decoder of an autoencoder.
         replay.model_name,
         calls[0].place,
         saw="The model reads from left to right, and the label at each position is the token that "

@@ -93,11 +93,13 @@ class InputScaling(Rule):
         ratio = large.size / small.size
         has_raw_pixels = large.low >= 0 and 200 < large.high <= 255 and seen.features >= 16
         is_undivided = has_raw_pixels and ratio > CERTAIN_RATIO
-        # A diffusion model samples from large noise, and an export runs on a dummy of small noise.
-        may_be_noise = not seen.has_loader and abs(evaluated.mean) < evaluated.std / 3
+        # An export runs on a few rows of small noise. A diffusion model samples from large noise,
+        # in many calls. Many rows in a single call are a test set.
+        is_test_set = seen.has_loader or (seen.rows >= FEWEST_ROWS and len(seen.scales) == 1)
+        may_be_noise = not is_test_set and abs(evaluated.mean) < evaluated.std / 3
         if may_be_noise and (is_undivided or evaluated.size > SUSPECT_RATIO * trained.size):
             return
-        # Small values that come from no loader may be a dummy input, made with `torch.rand`.
+        # Small values may be a dummy input, made with `torch.rand`, unless a loader gave them.
         is_bug = is_undivided and (large is evaluated or seen.has_loader)
         # A function of one number is often plotted far outside the range that it was trained on.
         has_enough = seen.rows >= FEWEST_ROWS and seen.features > 1

@@ -45,7 +45,8 @@ class KeptGraph(Rule):
     If a loop adds up or stores its losses as tensors, memory grows with every batch until it runs
     out. If it carries a tensor such as a hidden state into the next step, `backward()` raises
     "Trying to backward through the graph a second time". It is a doubt when only a few graphs are
-    kept, when we cannot find the variable that keeps them, or when nothing is trained on them.
+    kept, when we cannot find the variable that keeps them, when that variable may have a fixed
+    size, or when nothing is trained on them.
     """
 
     kind = "kept-graph"
@@ -144,7 +145,8 @@ class KeptGraph(Rule):
             else:
                 saw = f"The graphs of at least {len(kept)} steps are alive at once"
                 holder, place = _holder(kept[1])
-                self._hoarded(saw, holder, place, settled=bool(holder) and self.told >= CERTAIN)
+                will_grow = bool(holder) and not _may_have_a_fixed_size(holder)
+                self._hoarded(saw, holder, place, settled=will_grow and self.told >= CERTAIN)
 
     def _live_by_step(self) -> list[Stamp]:
         """Return one live stamp for each step, from the line and optimizer that have the most.
@@ -221,6 +223,14 @@ class KeptGraph(Rule):
                 "`torch.no_grad()`.",
             )
         )
+
+
+def _may_have_a_fixed_size(holder: str) -> bool:
+    """Whether a variable is a window of recent values, or a dict with a slot for each task."""
+    value = next((value for name, value in variables(running()) if name == holder), None)
+    if isinstance(value, Mapping):
+        return sum(isinstance(each, Tensor) for each in value.values()) >= CERTAIN - 1
+    return isinstance(value, deque) and value.maxlen is not None
 
 
 def _holder(stamp: Stamp) -> tuple[str, Place | None]:

@@ -40,7 +40,7 @@ class LossBroadcast(Rule):
     Predictions of shape (32, 1) and targets of shape (32,) broadcast to (32, 32), with no error.
     The loss stalls near the variance of the targets, and the model predicts their average. The
     finding is a doubt if the code may mean to compare all pairs. Nothing is reported if it clearly
-    does, as when it adds a different axis to each of the two tensors.
+    does, as when it adds a different axis to each of two tensors and subtracts them.
     """
 
     kind = "loss-broadcast"
@@ -79,7 +79,10 @@ class LossBroadcast(Rule):
         on_purpose = [self.reshaped.get(t) for t in (a, b) if t in self.reshaped]
         # Both were given an axis, or the pairs are those of one sample, as in quantile regression.
         is_within_a_sample = is_all_pairs and a.ndim > 2 and a.shape[0] == b.shape[0] > 1
-        if a.ndim == b.ndim and (len(on_purpose) == 2 or (on_purpose and is_within_a_sample)):
+        looks_meant = len(on_purpose) == 2 or (on_purpose and is_within_a_sample)
+        # Code that wants the pairs goes on to weight them, so it does not let a loss average them.
+        is_averaged = call.name in _LOSSES and call.kwargs.get("reduction") != "none"
+        if a.ndim == b.ndim and looks_meant and not is_averaged:
             return None
         if call.name in _LOSSES:
             # A single target for a whole batch may be meant, but a target for each sample that

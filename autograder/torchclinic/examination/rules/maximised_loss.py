@@ -44,6 +44,7 @@ class _Measure:
     is_certain: bool = True
     is_negated: bool = False
     is_likelihood: bool = False  # If so, a number that multiplies it may be a reward.
+    factor: float = 1.0  # the numbers that multiply it, which change between passes if rewards do
 
     def negated(self, place: Place | None) -> "_Measure":
         return replace(self, lower_is_better=not self.lower_is_better, place=place, is_negated=True)
@@ -55,8 +56,9 @@ class MaximisedLoss(Rule):
     A minus sign is missing from a hand-written cross-entropy, or stands before an error. The
     number that is printed is negative and keeps falling, while the accuracy gets worse. Nothing is
     reported if the program has a second loss, as GANs and adversarial training do, or if rewards
-    weight the loss. Raising one of torch's losses on data that the model already fits is taken for
-    unlearning, and is not reported either. Minimising a cosine similarity is only a doubt.
+    weight the loss. Raising a loss on data that the model already fits is taken for unlearning, and
+    is not reported either. It is only a doubt if a cosine similarity is minimised, or if a part of
+    the model is in evaluation mode, as the victim of an attack is.
     """
 
     kind = "maximised-loss"
@@ -72,19 +74,23 @@ class MaximisedLoss(Rule):
         self.measure: _Measure | None = None
         self.stepper: OptimizerInfo | None = None
         self.passes = 0
+        self.passes_after_sampling: set[int] = set()
         self.stepped_weights: set[int] = set()
         self.checked_models: set[int] = set()
-        self.is_ruled_out = self.trains_a_model = False
+        self.is_ruled_out = self.trains_a_model = self.may_be_an_attack = False
 
     def reset_look(self) -> None:
         self.measures = WeakIdKeyDictionary()
 
     def torch_called(self, call: Call) -> None:
         if call.name == "multinomial" and call.given and call.given[0].requires_grad:
-            self.is_ruled_out = True  # A policy samples its actions, and its costs may be 0 or 1.
+            self.passes_after_sampling.add(self.passes)
         if self.is_ruled_out or not call.results or not call.results[0].requires_grad:
             return
         result = call.results[0]
+        # Only the first pass can tell, since a bad model fits a small batch now and then.
+        if not self.passes and _fits_already(call):
+            return  # Raising the loss of a model that is already good is unlearning.
         if measure := self._follow(call) or _new_measure(call):
             self.measures[result] = measure
         else:
@@ -111,8 +117,11 @@ class MaximisedLoss(Rule):
         if len(learned) > 1 or (call.name == "div" and learned[0] is not call.args[0]):
             return None
         if isinstance(factor, Real):
-            is_reward = call.name == "mul" and abs(float(factor)) != 1 and measure.is_likelihood
-            return None if is_reward else measure.negated(call.place) if factor < 0 else measure
+            if call.name == "mul":
+                if measure.is_likelihood and abs(float(factor)) != 1:
+                    return None
+                measure = replace(measure, factor=measure.factor * float(factor))
+            return measure.negated(call.place) if factor < 0 else measure
         return measures[0] if isinstance(factor, Tensor) and _only_selects(factor) else None
 
     def model_returned(
@@ -126,6 +135,7 @@ class MaximisedLoss(Rule):
                 self.trains_a_model |= is_trained
                 # A loss that is raised through a fixed model is an attack on that model.
                 self.is_ruled_out |= not is_trained
+                self.may_be_an_attack |= not all(each.training for each in model.module.modules())
 
     def before_backward(self, backward: Backward) -> None:
         if self.is_ruled_out or not all(map(is_finite, backward.losses)):
@@ -143,6 +153,8 @@ class MaximisedLoss(Rule):
         measure, info = self.measure, self.stepper
         if self.is_ruled_out or not measure or not info or not self.trains_a_model:
             return
+        if 2 * len(self.passes_after_sampling) > self.passes:
+            return  # A policy samples its actions for each pass, and its costs may be 0 or 1.
         maximises = {bool(group.get("maximize")) for group in info.param_groups}
         if maximises != {measure.lower_is_better} or len(self.progress.losses) != 1:
             return
@@ -160,7 +172,7 @@ class MaximisedLoss(Rule):
             place, fix = measure.place, "Change the sign of the `loss` before `backward()`."
             saw = f"The loss is made from {measure.source}, and is lower when the fit is worse."
         finding = self.finding(
-            measure.is_certain and abs(last) > 1.5 * abs(first),
+            measure.is_certain and not self.may_be_an_attack and abs(last) > 1.5 * abs(first),
             "",
             place,
             saw=f"{saw} {course}.",
@@ -178,8 +190,6 @@ def _new_measure(call: Call) -> _Measure | None:
     first = Operand(call.given[0])
     # Two outputs that are both learned may be pushed apart on purpose.
     has_fixed_target = sum(tensor.requires_grad for tensor in call.given) == 1
-    if call.name in _LOSSES and _fits_already(call):
-        return None  # Raising the loss of a model that is already good is unlearning.
     if call.name in _LOSSES and has_fixed_target:
         return _Measure(f"`{call.name}`", True, call.place, is_likelihood=call.name in CLASS_LOSSES)
     if call.name in _ERRORS and operation(first.tensor.grad_fn) == "Sub":
@@ -194,8 +204,12 @@ def _new_measure(call: Call) -> _Measure | None:
 
 
 def _fits_already(call: Call) -> bool:
-    """Whether the error of a call of a loss function is less than half that of a guess."""
-    if len(call.given) < 2 or call.name == "kl_div":
+    """Whether a loss, written by hand or not, is less than half that of a guess."""
+    if len(call.given) < 2 or not call.given[0].numel() or not call.given[0].ndim:
+        return False
+    if call.name in ("gather", "getitem") and Operand(call.given[0]).made_by == "LogSoftmax":
+        return bool(-call.results[0].detach().mean() < math.log(call.given[0].shape[-1]) / 2)
+    if call.name not in _LOSSES - {"kl_div"}:
         return False
     output, target = (tensor.detach() for tensor in call.given[:2])
     if call.name in DISTANCE_LOSSES:

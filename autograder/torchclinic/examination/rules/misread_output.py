@@ -58,7 +58,7 @@ class MisreadOutput(Rule):
         if not call.given:
             return
         first = call.given[0]
-        if call.is_in_place and call.name != "sigmoid":
+        if call.is_in_place and call.name not in MOVING | {"sigmoid"}:
             self._floors.pop(first, None)  # as in `probabilities[probabilities < 0.5] = 0`
         if call.name in _EDITING:
             return

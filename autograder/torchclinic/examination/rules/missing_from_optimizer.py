@@ -87,7 +87,8 @@ class MissingFromOptimizer(Rule):
         saw += f"{count(len(orphans), 'tensor')} will never change."
         why = "An optimizer steps only the weights that it was given when it was made."
         proof = ""
-        if with_empty_group:
+        # A group is rightly empty if a filter has taken frozen weights out of it.
+        if with_empty_group and all(weight.requires_grad for weight in model.module.parameters()):
             proof = f" One group of {info.label} is empty."
             why += " `parameters()` returns a generator, which is empty once it has been read."
         elif not any(tensor.requires_grad for each in infos for tensor in each.tensors):

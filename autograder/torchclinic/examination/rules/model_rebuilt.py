@@ -11,7 +11,8 @@ from torchclinic.examination.observe.listener import after
 from torchclinic.examination.rule import Family, Rule
 from torchclinic.facts.places import Place, places_in, running
 
-_EPOCH_LOOP = re.compile(r"for _?epoch(_\w+)? in .*(range|tqdm)")
+# A loop over a list of numbers is a search for the best number of epochs.
+_EPOCH_LOOP = re.compile(r"for _?epoch(_\w+)? in .*(range|tqdm|bar|progress)")
 MOST_LINES_IN_A_LOOP = 100
 
 
