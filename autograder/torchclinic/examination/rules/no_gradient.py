@@ -69,9 +69,14 @@ class NoGradient(Rule):
             unfed = [weight for weight in weights if id(weight) not in survey.with_gradient]
             is_whole = survey.is_training and len(unfed) == len(weights)
             for (reason, place), group in _by_reason(survey, model, unfed).items():
-                is_unchanged = self._is_unchanged.get(id(group[0]))
-                if is_whole or reason != "no_grad" or not is_unchanged or is_unchanged():
+                is_moving_average = reason == "no_grad" and self._has_changed(group[0])
+                if is_whole or not is_moving_average:
                     yield self._finding(survey, model, group, reason, place, is_whole)
+
+    def _has_changed(self, weight: Tensor) -> bool:
+        """Whether the weight has changed since its model first ran in this look."""
+        is_unchanged = self._is_unchanged.get(id(weight))
+        return is_unchanged is not None and not is_unchanged()
 
     def _finding(
         self,
@@ -128,10 +133,12 @@ def _explanation(parts: str, reason: str) -> tuple[str, str, str]:
     """Return what we saw, why it matters, and the repair."""
     if reason == _ZERO:
         return (
-            f"The gradient of `{parts}` is exactly zero, each time.",
-            "Something between these weights and the loss has no slope: a ReLU that is always off, "
-            "a saturated or clamped value, or weights that all start at zero.",
-            "Check how the layers are initialised, and the range of what enters each activation.",
+            f"The gradient of `{parts}` was exactly zero each time that we looked.",
+            "Something between these weights and the loss may have no slope: a ReLU that is always "
+            "off, a saturated or clamped value, or weights that all start at zero. Or the loss may "
+            "not use their outputs on these batches, as when no box matches a detector's anchors.",
+            "If the loss should use those outputs, check how the layers are initialised, and the "
+            "range of what enters each activation.",
         )
     if reason in (_IGNORED, _IDLE):
         ignored = "it runs, but the loss does not depend on its output"

@@ -112,4 +112,8 @@ class OptimizerRebuilt(Rule):
 
 def _first_values(weight: Tensor) -> Tensor | None:
     """Copy a few values on their own device, which does not make a GPU wait."""
-    return weight.detach().flatten()[:8].clone() if is_dense(weight) else None
+    if not is_dense(weight) or not weight.numel():
+        return None
+    # `flatten()` would copy the whole of a weight that is not contiguous.
+    index = (*[0] * (weight.ndim - 1), slice(8)) if weight.ndim else ()
+    return weight.detach()[index].clone()

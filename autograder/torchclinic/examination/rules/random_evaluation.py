@@ -103,8 +103,7 @@ class RandomEvaluation(Rule):
             and tensor is not None
             and is_dense(tensor)
         ):
-            # Augmentation moves a segmentation mask with its image, but changes no other label.
-            labels = [t for t in others if t is not None and is_dense(t) and t.ndim < 3]
+            labels = [t for t in others if t is not None and _survives_augmentation(t)]
             summary = _summary([tensor]), _summary(labels)
             if record.first_batch is not None:
                 record.differs = summary[0] != record.first_batch[0]
@@ -135,6 +134,13 @@ class RandomEvaluation(Rule):
                 still_holds=lambda: record.may_be_augmented,
             )
         )
+
+
+def _survives_augmentation(label: Tensor) -> bool:
+    """Whether this is a class, a number or a row of tokens. Masks and boxes move with an image."""
+    if not is_dense(label):
+        return False
+    return label.shape[1:].numel() == 1 if label.is_floating_point() else label.ndim < 3
 
 
 def _summary(tensors: list[Tensor]) -> str:

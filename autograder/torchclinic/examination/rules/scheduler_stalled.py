@@ -129,12 +129,12 @@ class SchedulerStalled(Rule):
         fits_the_run = self._program_ended and length == whole_run
         # A schedule that counts batches is right to skip steps, if each batch takes several.
         steps_per_epoch = settings.get("steps_per_epoch", 1)
-        if schedule.epochs:
-            is_once_an_epoch = steps <= schedule.epochs + 1
+        if schedule.epochs:  # A loop over two phases also steps the scheduler after validation.
+            goes_by_epochs = steps <= 2 * schedule.epochs
         else:
-            is_once_an_epoch = schedule.optimizer_steps >= steps * (steps_per_epoch - 1)
+            goes_by_epochs = schedule.optimizer_steps >= steps * (steps_per_epoch - 1)
         is_complete = length is not None and steps >= 0.9 * length
-        is_settled = (fits_the_run or steps_per_epoch > 1) and is_once_an_epoch and not is_complete
+        is_settled = (fits_the_run or steps_per_epoch > 1) and goes_by_epochs and not is_complete
         is_warming_up = schedule.first_rate < schedule.rate == schedule.highest_rate
         is_far_too_low = is_warming_up and schedule.rate < schedule.base_rate / 5
         if not is_settled and not (self._program_ended and is_far_too_low):

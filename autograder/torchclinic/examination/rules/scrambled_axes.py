@@ -17,8 +17,9 @@ from torchclinic.facts.places import Place
 Shape = tuple[int, ...]
 
 # These calls give each axis a meaning, such as channels, time or classes.
+_READS_CHANNELS_FIRST = ("conv1d", "conv2d", "conv3d", "cross_entropy", "nll_loss")
 _READS_AXES = (
-    *("conv1d", "conv2d", "conv3d", *RECURRENT_CALLS, "cross_entropy", "nll_loss"),
+    *(*_READS_CHANNELS_FIRST, *RECURRENT_CALLS),
     *("multi_head_attention_forward", "scaled_dot_product_attention"),
 )
 # These calls do too, but a model may regroup its own features for them on purpose.
@@ -29,6 +30,7 @@ _CARRIES = (
     *("add", "sub", "mul", "div", "relu", "gelu", "dropout", "layer_norm", "log_softmax", "pad"),
     *("stack", "cat", "getitem", "split", "chunk", "unsqueeze", "squeeze", "transpose", "permute"),
 )
+_FRAMES_JOINED = (2, 3)  # how many frames a speech model usually joins into one
 IMAGES_CHECKED = 2
 
 
@@ -40,12 +42,17 @@ class _Reshape:
     after: Shape
     repair: str
 
-    @property
-    def may_join_frames(self) -> bool:
-        """Whether the shapes also fit a sequence whose frames are joined, or split, in pairs."""
+    def may_join_frames(self, reader: Call) -> bool:
+        """Whether the call may be joining, or splitting, the frames of a sequence.
+
+        The result would then be (batch, time, features), and would have to be transposed for a
+        reader that takes channels first.
+        """
+        if reader.name in _READS_CHANNELS_FIRST and reader.given[0].shape == self.after:
+            return False
         if len(self.before) != 3 or len(self.after) != 3 or self.before[0] != self.after[0]:
             return False
-        return max(self.before[1:]) == 2 * min(self.before[1:])
+        return max(self.before[1:]) / max(1, min(self.before[1:])) in _FRAMES_JOINED
 
 
 class ScrambledAxes(Rule):
@@ -54,9 +61,9 @@ class ScrambledAxes(Rule):
     The shape comes out right, so nothing fails. But pixels, channels or time steps are jumbled, and
     the model learns slowly or not at all. The finding is a bug when the result goes into a
     convolution, a recurrent layer, attention or a loss over classes, and otherwise a doubt. It is
-    also a doubt if one of two swapped sizes is twice the other, because the call may be joining
-    pairs of frames. We cannot see a reshape in NumPy or in a loader's worker, but colour images
-    that such a reshape has jumbled give a doubt.
+    also a doubt if the call may be joining a sequence's frames in twos or threes. We cannot see a
+    reshape in NumPy or in a loader's worker, but colour images that such a reshape has jumbled give
+    a doubt.
     """
 
     kind = "scrambled-axes"
@@ -96,19 +103,20 @@ class ScrambledAxes(Rule):
             for tensor in call.results:
                 self.scrambled[tensor] = earlier
         elif earlier:
+            report = partial(self._report, earlier, call.name, earlier.may_join_frames(call))
             if mark := stamp(result, call.name, call.place):
-                mark.if_used.append(partial(self._report, earlier, call.name))
+                mark.if_used.append(report)
             elif call.name in _READS_AXES:  # The layer is frozen, or is being evaluated.
-                self._report(earlier, call.name)
+                report()
         elif call.name == "conv2d" and not source.requires_grad:
             self._check_images(source, call.place)
 
-    def _report(self, reshape: _Reshape, reader: str) -> None:
+    def _report(self, reshape: _Reshape, reader: str, may_be_meant: bool) -> None:
         is_attention = reader in ("matmul", "bmm") and len(reshape.after) > len(reshape.before)
         signature = _signature(reshape.place, reshape.before, reshape.after)
         self.report(
             self.finding(
-                (reader in _READS_AXES or is_attention) and not reshape.may_join_frames,
+                (reader in _READS_AXES or is_attention) and not may_be_meant,
                 "",
                 reshape.place,
                 saw=f"`{reshape.name}` turns shape {reshape.before} into {reshape.after}, and the "

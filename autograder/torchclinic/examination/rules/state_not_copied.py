@@ -21,8 +21,8 @@ _WHY = (
     "`state_dict()` returns the model's own tensors, and not copies of them. Every step changes "
     "those tensors, so the dictionary always holds the latest weights."
 )
-MOST_OPTIMIZERS = 32
 _FIX = "Keep `copy.deepcopy(model.state_dict())`, which copies the tensors too."
+MOST_OPTIMIZERS = 32
 
 
 @dataclass(eq=False)

@@ -111,7 +111,9 @@ class TargetOutOfRange(Rule):
             return None
         distinct = set(target.values.unique()[:4].tolist())
         is_unreduced = loss.name != BCE and loss.options.get("reduction") == "none"
-        if is_unreduced and len(distinct - {0, 1}) == 1 and distinct != {-1, 1}:
+        # A mask of 0 and 255, and labels of 1 and 2, have their odd value in place of a class.
+        has_marker = {0, 1} <= distinct or (target.low < 0 and distinct != {-1, 1})
+        if is_unreduced and len(distinct - {0, 1}) == 1 and has_marker:
             return None  # One odd value marks missing labels, which are masked afterwards.
         if distinct <= {-1, 1}:
             fix = "Turn the labels -1 and 1 into 0 and 1, with `(labels > 0).float()`."

@@ -10,13 +10,14 @@ from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
 from torchclinic.examination.observe.batches import Batch, Batches
+from torchclinic.examination.observe.deliveries import Deliveries
 from torchclinic.examination.observe.epochs import LoaderPass
 from torchclinic.examination.observe.events import Forward, FunctionCall, Model
 from torchclinic.examination.observe.listener import Skipped, after
 from torchclinic.examination.rule import Family, Rule
 from torchclinic.facts.dataset_rows import Rows, contents_of, rows_of
 from torchclinic.facts.places import Place, running, variables
-from torchclinic.facts.tensors import is_dense
+from torchclinic.facts.tensors import is_dense, tensors_in
 
 MOST_COMPARISONS = 4  # of each sort, since a loop may make new loaders in every epoch
 MOST_TRAINING_ROWS, MOST_ROWS_OF_A_BATCH = 4096, 256
@@ -34,6 +35,7 @@ class _Training:
 
     loader_pass: LoaderPass | None = None
     sources: int = 0  # how many different data sets there have been
+    mixes_loaders: bool = False  # whether a step has taken batches from two loaders
     # The hashes of the rows that came from no loader, by the call that they were given to.
     rows: dict[Forward, list[int | None]] = field(default_factory=dict)
     rows_read: int = 0
@@ -47,8 +49,10 @@ class ValidationLeak(Rule):
     compare the indices, storage and contents of the two data sets, or the batches if there is no
     DataLoader. Scoring the training set on purpose is fine, so data that lies wholly inside the
     training set is reported only if its variable is named like `val_loader` or `x_test`. The
-    finding is a doubt if the two sets are the same, as in a quick trial. It is also a doubt if they
-    have different settings, such as `train=True`, since they may then use a row in different ways.
+    finding is a doubt if the two sets are the same, as in a quick trial. It is also a doubt if a
+    row may be used in two ways. That is so if the sets have different settings, such as
+    `train=True`, or if the model is trained on several data sets, as with pseudo-labels. Without a
+    DataLoader, it is so if the model takes several tensors, such as a graph's nodes and edges.
     """
 
     kind = "validation-leak"
@@ -58,7 +62,7 @@ class ValidationLeak(Rule):
     between_looks = True
 
     def start(self) -> None:
-        self.batches = self.use(Batches)
+        self.batches, self.deliveries = self.use(Batches), self.use(Deliveries)
         self.training = WeakIdKeyDictionary()  # by the module that is called
         self.compared_loaders: set[Hashable] = set()
         self.compared_batches: set[Hashable] = set()
@@ -79,9 +83,11 @@ class ValidationLeak(Rule):
             self._note_training(self.training.setdefault(part, _Training()), batch, forward)
         elif training := self.training.get(part):
             if training.loader_pass and batch.loader_pass:
-                self._compare_loaders(training.loader_pass, batch.loader_pass)
+                has_one_source = training.sources == 1 and not training.mixes_loaders
+                self._compare_loaders(training.loader_pass, batch.loader_pass, has_one_source)
             elif not training.loader_pass and not batch.loader_pass:
-                self._compare_batch(training, batch.tensor, forward.place)
+                is_only_input = len(tensors_in(inputs)) == 1
+                self._compare_batch(training, batch.tensor, forward.place, is_only_input)
 
     def _note_training(self, training: _Training, batch: Batch, forward: Forward) -> None:
         if current := batch.loader_pass:
@@ -90,13 +96,17 @@ class ValidationLeak(Rule):
                 old = training.loader_pass
                 training.sources += not old or old.loader.dataset is not current.loader.dataset
                 training.loader_pass = current
+                last_two = self.deliveries.in_look[-2:]
+                training.mixes_loaders |= any(d.loader_pass is not current for d in last_two)
             training.latest = id(current), current.batches
         elif forward.closely and training.rows_read < MOST_TRAINING_ROWS:
             contents = contents_of(batch.tensor[:MOST_ROWS_OF_A_BATCH])
             training.rows_read += len(contents)
             training.rows[forward] = contents
 
-    def _compare_loaders(self, trained: LoaderPass, evaluated: LoaderPass) -> None:
+    def _compare_loaders(
+        self, trained: LoaderPass, evaluated: LoaderPass, has_one_source: bool
+    ) -> None:
         loader = evaluated.loader
         indices = getattr(loader.sampler, "indices", None)
         key = id(trained.loader.dataset), id(loader.dataset), id(indices)
@@ -124,7 +134,7 @@ class ValidationLeak(Rule):
         subject = f"`{name}`" if name else "the evaluated data"
         self.report(
             self.finding(
-                differ_in_rows and rows.settings == training_rows.settings,
+                differ_in_rows and has_one_source and rows.settings == training_rows.settings,
                 name,
                 self.batches.place_of(evaluated if rows.total >= training_rows.total else trained),
                 saw=f"Of the {compared} rows that we compared in {subject}, {shared} are also in "
@@ -135,7 +145,9 @@ class ValidationLeak(Rule):
             )
         )
 
-    def _compare_batch(self, training: _Training, tensor: Tensor, place: Place | None) -> None:
+    def _compare_batch(
+        self, training: _Training, tensor: Tensor, place: Place | None, is_only_input: bool
+    ) -> None:
         storage = tensor.untyped_storage().data_ptr()
         key = place, tensor.shape
         if key in self.compared_batches or len(self.compared_batches) >= MOST_COMPARISONS:
@@ -159,7 +171,7 @@ class ValidationLeak(Rule):
         if name and not _is_named_for_training(same):
             self.report(
                 self.finding(
-                    any(map(_HELD_OUT.fullmatch, _words(name))),
+                    is_only_input and any(map(_HELD_OUT.fullmatch, _words(name))),
                     name,
                     place,
                     saw=f"Of the {len(contents)} rows that we compared in `{name}`, {shared} were "

@@ -1,5 +1,6 @@
 """The rule for `wrong-loss-input`."""
 
+from dataclasses import replace
 from functools import partial
 
 from torchclinic.examination.finding import Finding
@@ -23,8 +24,9 @@ class WrongLossInput(Rule):
 
     `NLLLoss` and `KLDivLoss` expect log-probabilities. With other values the loss turns negative,
     and often falls without end. `BCELoss` expects probabilities, and raises an error on logits,
-    which are a model's raw scores. The finding is only a doubt if the loss is not reduced, or if
-    your own arithmetic made the values, because `nll_loss` can also serve to pick out values.
+    which are a model's raw scores. The finding is only a doubt if the loss is not reduced, if your
+    own arithmetic made the values, or if you also take a `logsumexp`, because `nll_loss` can serve
+    to pick out values.
     """
 
     kind = "wrong-loss-input"
@@ -32,10 +34,11 @@ class WrongLossInput(Rule):
     lesson = "09"
     needs = ("inputs",)
     explains_away = ("shape-mismatch", "non-finite")
-    call_names = frozenset({"nll_loss", "kl_div", BCE})
+    call_names = frozenset({"nll_loss", "kl_div", BCE, "logsumexp"})
 
     def start(self) -> None:
         self.foreseen_error: Finding | None = None
+        self.takes_logsumexp = False
 
     def torch_calling(self, call: Call) -> None:
         # On CUDA, `BCELoss` fails later and leaves its operands unreadable, so look beforehand.
@@ -48,11 +51,17 @@ class WrongLossInput(Rule):
             self.report(finding)
 
     def torch_called(self, call: Call) -> None:
-        loss = None if call.name == BCE else read_loss(call)
+        self.takes_logsumexp |= call.name == "logsumexp" and not call.layers
+        loss = None if call.name in (BCE, "logsumexp") else read_loss(call)
         if loss is None or loss.has_swapped_operands:
             return
         if finding := self._check_logs(loss) or self._check_kl_target(loss):
-            when_it_counts(call, partial(self.report, finding))
+            when_it_counts(call, partial(self._report_loss, finding, call.name))
+
+    def _report_loss(self, finding: Finding, name: str) -> None:
+        # `nll_loss` of the raw scores, plus their `logsumexp`, is a cross-entropy written out.
+        is_written_out = name == "nll_loss" and self.takes_logsumexp
+        self.report(replace(finding, level="doubt") if is_written_out else finding)
 
     def _check_bce(self, loss: LossCall | None) -> Finding | None:
         if loss is None or loss.name != BCE or loss.has_swapped_operands:

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
+from weakref import ref
 
 from torch import nn
 from torch.optim import Optimizer
 from torch.utils.weak import WeakIdKeyDictionary
 
 from torchclinic.examination.observe.call_sites import ATTENTION, DROPOUTS, CallSite, CallSites
+from torchclinic.examination.observe.deliveries import Deliveries
 from torchclinic.examination.observe.events import (
     Call,
     Crash,
@@ -22,7 +24,7 @@ from torchclinic.examination.observe.lone_samples import LoneSamples
 from torchclinic.examination.observe.turns import Turns
 from torchclinic.examination.rule import Family, Rule
 from torchclinic.facts.places import Place, places_in, raised
-from torchclinic.facts.tensors import magnitude
+from torchclinic.facts.tensors import magnitude, tensors_in
 from torchclinic.words import listed
 
 FEWEST_NOISE_SAMPLES = 4
@@ -36,7 +38,7 @@ _DIFFERENCE = (
 class _History:
     """The modes in which one model has been used."""
 
-    was_trained: bool = False  # whether it has ever been trained in training mode
+    trained_by: "ref[OptimizerInfo] | None" = None  # the latest to step it in training mode
     evaluated_at: Place | None = None  # None if it has been in training mode since
     first_call: Forward | None = None  # since the latest `eval()`
 
@@ -46,9 +48,10 @@ class WrongMode(Rule):
 
     Without `eval()`, validation scores are worse than they should be, and change from one run to
     the next. Without `train()` after validation, dropout is off from the second epoch on. It is a
-    bug when such outputs are scored against labels, or when training stays in the mode that
-    validation left. Otherwise it is a doubt. A GAN's samples, Monte Carlo dropout, an agent that
-    chooses actions, a teacher that is a moving average, and `swa_utils.update_bn` are not reported.
+    bug when such outputs are scored against labels, unless the batch is being trained on. It is
+    also a bug when an optimizer carries on in the mode that validation left. Otherwise it is a
+    doubt. A GAN's samples, Monte Carlo dropout, an agent that chooses actions, a teacher that is a
+    moving average, and `swa_utils.update_bn` are not reported.
     """
 
     kind = "wrong-mode"
@@ -60,7 +63,7 @@ class WrongMode(Rule):
 
     def start(self) -> None:
         self.call_sites, self.turns = self.use(CallSites), self.use(Turns)
-        self.lone_samples = self.use(LoneSamples)
+        self.lone_samples, self.deliveries = self.use(LoneSamples), self.use(Deliveries)
         self._histories = WeakIdKeyDictionary()
         self._backwards_at_train_call: int | None = None
 
@@ -68,6 +71,7 @@ class WrongMode(Rule):
         self._calls_since_step: dict[int, list[tuple[CallSite, Forward]]] = {}  # by the model's id
         self._stepped_models: set[int] = set()
         self._put_in_training_mode: set[CallSite] = set()  # by a call just before their first
+        self._given_training_batches: set[CallSite] = set()
         # The sizes that a model's first weight has had. A moving average has a new one each step.
         self._weight_sizes = defaultdict[CallSite, set[float]](set)
 
@@ -89,6 +93,9 @@ class WrongMode(Rule):
             self._calls_since_step.setdefault(id(model.module), []).append((site, forward))
             if len(site.calls) == 1 and self._backwards_at_train_call == self.observer.backwards:
                 self._put_in_training_mode.add(site)
+            sources = filter(None, map(self.deliveries.source_of, tensors_in(inputs)[:1]))
+            if any(batch.loader_pass.is_training for batch, _ in sources):
+                self._given_training_batches.add(site)
             if site.layers and forward.training and len(self._weight_sizes[site]) < 3:
                 self._weight_sizes[site].add(magnitude(next(part.parameters(), None)))
         elif not forward.training and not forward.with_graph:
@@ -108,9 +115,9 @@ class WrongMode(Rule):
             self._stepped_models.add(id(module))
             used = [(site, call) for site, call in calls if call.used and call.with_graph]
             if any(call.training for _, call in used):
-                history.was_trained = True
+                history.trained_by = ref(info)
             elif used and used[-1][0].layers:
-                self._report_training_in_evaluation_mode(used[-1][0], history)
+                self._report_training_in_evaluation_mode(used[-1][0], history, info)
         self._calls_since_step = {}
 
     def look_ended(self, program_ended: bool) -> None:
@@ -123,12 +130,9 @@ class WrongMode(Rule):
                 self._judge_evaluation(site, trained_inputs - {None}, program_ended)
                 continue
             is_fixed = self._stepped_models and id(site.model.module) not in self._stepped_models
-            has_moved = len(self._weight_sizes[site]) > 2
-            if (
-                is_fixed
-                and not has_moved
-                and any("Dropout" in type(layer).__name__ for layer in site.layers)
-            ):
+            is_moving_average = len(self._weight_sizes[site]) > 2
+            has_dropout = any("Dropout" in type(layer).__name__ for layer in site.layers)
+            if is_fixed and has_dropout and not is_moving_average:
                 self._report_evaluation(site, False, "although it is not being trained")
 
     def _judge_evaluation(
@@ -154,6 +158,7 @@ class WrongMode(Rule):
                 or site.most_repeats > 1
                 or self.turns.has_seen_turns
                 or not trained_inputs.isdisjoint(site.inputs)
+                or site in self._given_training_batches
                 or (is_single and last.with_graph)
                 or not any(type(layer).__module__.startswith("torch.") for layer in site.layers)
             )
@@ -181,10 +186,14 @@ class WrongMode(Rule):
             )
         )
 
-    def _report_training_in_evaluation_mode(self, site: CallSite, history: _History) -> None:
+    def _report_training_in_evaluation_mode(
+        self, site: CallSite, history: _History, info: OptimizerInfo
+    ) -> None:
         # If training follows straight on `eval()`, the user may be freezing batch norm on purpose.
         is_asked_for = history.first_call is not None and history.first_call.used
-        was_left = history.was_trained and history.evaluated_at is not None and not is_asked_for
+        # A new optimizer begins a new phase, such as a linear probe, which may be meant that way.
+        is_same_phase = history.trained_by is not None and history.trained_by() is info
+        was_left = is_same_phase and history.evaluated_at is not None and not is_asked_for
         name = site.model.name
         saw = f"`{name}` is being trained in evaluation mode, which changes what its "
         saw += f"{_kinds_of(site)} layers do."
