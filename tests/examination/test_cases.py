@@ -17,19 +17,28 @@ BUGS = [name for name in CASES if not name.startswith("sound")]
 FIRST_OF_A_KIND = set({name.partition("__")[0]: name for name in reversed(BUGS)}.values())
 # Right, and yet just what the mistake looks like.
 DOUBTED = {
+    "sound__clean_accuracy_under_mixup": ["wrong-mode"],
+    "sound__cross_entropy_written_out": ["wrong-loss-input"],
     "sound__empty_group_without_decay": ["missing-from-optimizer"],
+    "sound__frames_joined_in_threes": ["scrambled-axes"],
     "sound__frames_of_one_video": ["batch-mixing"],
     "sound__frozen_group_filtered_out": ["missing-from-optimizer"],
+    "sound__linear_probe_after_training": ["wrong-mode"],
+    "sound__link_prediction": ["validation-leak"],
     "sound__loaded_head_left_out": ["missing-from-optimizer"],
     "sound__patch_held_with_its_victim": ["maximised-loss"],
     "sound__proximal_step": ["duplicate-in-optimizer"],
+    "sound__pseudo_labelled_test_rows": ["validation-leak"],
     "sound__pyramid_of_fixed_length": ["scrambled-axes"],
     "sound__recurrent_autoencoder": ["future-leak"],
     "sound__siamese": ["shared-layer"],
     "sound__statistics_frozen_for_the_last_epoch": ["wrong-mode"],
+    "sound__target_domain_without_labels": ["validation-leak"],
     "sound__two_fits_by_hand": ["diverging-loss"],
     "sound__window_of_recent_losses": ["kept-graph"],
 }
+# Wrong, and so like a sound program that the rule could fall back to a doubt unnoticed.
+SETTLED = {"scrambled-axes__width_twice_the_length"}
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -59,6 +68,7 @@ def test_a_bug_is_named_and_nothing_else(name, monkeypatch, tmp_path):
     assert [finding.kind for finding in report.findings] == [name.partition("__")[0]]
     finding = report.findings[0]
     assert finding.saw and finding.where
+    assert finding.level == "bug" or name not in SETTLED
     assert finding.kind in report._repr_html_()
 
 

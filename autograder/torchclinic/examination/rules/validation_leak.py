@@ -35,7 +35,7 @@ class _Training:
 
     loader_pass: LoaderPass | None = None
     sources: int = 0  # how many different data sets there have been
-    mixes_loaders: bool = False  # whether a step has taken batches from two loaders
+    mixes_loaders: bool = False  # whether two loaders have been read side by side
     # The hashes of the rows that came from no loader, by the call that they were given to.
     rows: dict[Forward, list[int | None]] = field(default_factory=dict)
     rows_read: int = 0
@@ -96,8 +96,8 @@ class ValidationLeak(Rule):
                 old = training.loader_pass
                 training.sources += not old or old.loader.dataset is not current.loader.dataset
                 training.loader_pass = current
-                last_two = self.deliveries.in_look[-2:]
-                training.mixes_loaders |= any(d.loader_pass is not current for d in last_two)
+                last_two = {each.loader_pass for each in self.deliveries.in_look[-2:]}
+                training.mixes_loaders |= sum(not each.is_finished for each in last_two) > 1
             training.latest = id(current), current.batches
         elif forward.closely and training.rows_read < MOST_TRAINING_ROWS:
             contents = contents_of(batch.tensor[:MOST_ROWS_OF_A_BATCH])
