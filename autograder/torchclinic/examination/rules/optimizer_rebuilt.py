@@ -115,5 +115,5 @@ def _first_values(weight: Tensor) -> Tensor | None:
     if not is_dense(weight) or not weight.numel():
         return None
     # `flatten()` would copy the whole of a weight that is not contiguous.
-    index = (*[0] * (weight.ndim - 1), slice(8)) if weight.ndim else ()
-    return weight.detach()[index].clone()
+    row = weight.detach()[(0,) * (weight.ndim - 1)]
+    return (row[:8] if row.ndim else row).clone()
