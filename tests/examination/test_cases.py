@@ -17,6 +17,8 @@ BUGS = [name for name in CASES if not name.startswith("sound")]
 FIRST_OF_A_KIND = set({name.partition("__")[0]: name for name in reversed(BUGS)}.values())
 # Right, and yet just what the mistake looks like.
 DOUBTED = {
+    "sound__attention_over_a_bag_as_a_model": ["batch-mixing"],
+    "sound__checkpoint_offered_to_each_part": ["checkpoint-keys"],
     "sound__clean_accuracy_under_mixup": ["wrong-mode"],
     "sound__cross_entropy_written_out": ["wrong-loss-input"],
     "sound__empty_group_without_decay": ["missing-from-optimizer"],
@@ -26,6 +28,7 @@ DOUBTED = {
     "sound__linear_probe_after_training": ["wrong-mode"],
     "sound__link_prediction": ["validation-leak"],
     "sound__loaded_head_left_out": ["missing-from-optimizer"],
+    "sound__pairs_joined_by_view": ["batch-mixing"],
     "sound__patch_held_with_its_victim": ["maximised-loss"],
     "sound__proximal_step": ["duplicate-in-optimizer"],
     "sound__pseudo_labelled_test_rows": ["validation-leak"],

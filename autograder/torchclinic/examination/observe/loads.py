@@ -36,6 +36,7 @@ class Loads(Listener):
     def start(self) -> None:
         self.failed: list[Load] = []
         self._latest = WeakIdKeyDictionary()  # by module
+        self.loading_lines: set[Place | None] = set()  # those that have loaded some weights
 
     @property
     def unresolved(self) -> list[Load]:
@@ -47,6 +48,8 @@ class Loads(Listener):
         module, state = call.args[0], call.argument(1, "state_dict")
         if earlier := self._latest.pop(module, None):
             earlier.was_retried = True
+        if not call.failed and len(call.result.unexpected_keys) < len(state):
+            self.loading_lines.add(here())
         # With `strict=False`, keys that are only missing or only unexpected are a partial load.
         if isinstance(state, Mapping) and (call.failed or all(call.result)):
             match = match_keys(state, module)

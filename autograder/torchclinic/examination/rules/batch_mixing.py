@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -43,7 +43,9 @@ class _Mixing:
         if culprit is None:
             return False
         if culprit.name in RESHAPING_CALLS:
-            return self.batch_size in culprit.given[:1] and len(culprit.given) > 1
+            size, shape = self.batch_size, culprit.shape
+            joins_whole_rows = size not in shape and size % math.prod(shape[:1]) == 0
+            return size in culprit.given[:1] and len(culprit.given) > 1 and not joins_whole_rows
         if culprit.name in _SEQUENTIAL:
             # With an axis of size 1, the rows may be the steps of a single sequence.
             is_a_batch = len(culprit.given) == 3 and 1 not in culprit.given[:2]
@@ -60,7 +62,8 @@ class BatchMixing(Rule):
     Nothing fails, but the model learns little, and a prediction changes with the size and the order
     of the batch. The usual causes are a softmax over dimension 0, a missing `batch_first=True`, and
     a `view` that moves the batch. Other mixing, such as a mean over the batch, is only a doubt. So
-    is a recurrent layer that reads all the rows as one sequence, since they may be its steps.
+    is a recurrent layer that reads all the rows as one sequence, since they may be its steps. So is
+    a `view` that joins whole rows, and a softmax that may be attention for a later model.
     """
 
     kind = "batch-mixing"
@@ -71,15 +74,24 @@ class BatchMixing(Rule):
     def start(self) -> None:
         self.use(Replays)
         self.has_experimented = False
+        # Findings on a softmax wait until the replays have shown which models feed another model.
+        self._softmaxes: dict[int, Finding] = {}
+        self._inner_models: set[int] = set()
 
     def experiment(self, sample: Sample) -> None:
         self.has_experimented = True
         sample = sample.unwrapped()
         if mixing := _find_mixing(sample.model.module, sample.inputs, sample.model.name):
-            self.report(_finding(sample.model.name, mixing))
+            finding = _finding(sample.model.name, mixing)
+            if mixing.culprit and "softmax" in mixing.culprit.name:
+                self._softmaxes[id(sample.model.module)] = finding
+            else:
+                self.report(finding)
 
     def replay_ready(self, replay: Replay) -> None:
         replay = replay.up_to_prediction()
+        models = [id(call.function) for call in replay.calls if call.has_weights]
+        self._inner_models |= set(models).difference(models[-1:])
         in_parts = any(call.has_weights and not call.is_whole_model for call in replay.calls)
         if not in_parts and not any(
             "softmax" in call.name or "Softmax" in type(call.function).__name__
@@ -106,6 +118,9 @@ class BatchMixing(Rule):
             self.report(_finding(replay.model_name, mixing))
 
     def run_ended(self) -> None:
+        for model, finding in self._softmaxes.items():
+            self.report(replace(finding, level="doubt") if model in self._inner_models else finding)
+        self._softmaxes, self._inner_models = {}, set()
         if self.observer.steps and not self.has_experimented:
             raise Skipped("we could not record a call of a model, so we ran no experiment on one.")
 

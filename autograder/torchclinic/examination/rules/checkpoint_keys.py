@@ -40,8 +40,12 @@ class CheckpointKeys(Rule):
         why = "A key is the path of attribute names to a weight, and must match to the letter. "
         why += f"{wrapper} adds `{saved or wanted}` to each key. " if wrapper else ""
         why += "With `strict=False`, a weight that has no match silently stays random."
+        # A loop may offer one checkpoint to several parts, of which it covers only some.
+        loaded_some = (
+            match.total("matched", "wrong shape") or load.place in self.loads.loading_lines
+        )
         return self.finding(
-            load.ended_the_run or bool(wrapper) or not match.total("matched", "wrong shape"),
+            load.ended_the_run or bool(wrapper) or not loaded_some,
             odd[0].name + f" and {len(odd) - 1:,} more" * (len(odd) > 1),
             load.place,
             saw=f"{match.finding}.",
