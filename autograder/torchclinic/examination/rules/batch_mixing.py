@@ -61,9 +61,9 @@ class BatchMixing(Rule):
 
     Nothing fails, but the model learns little, and a prediction changes with the size and the order
     of the batch. The usual causes are a softmax over dimension 0, a missing `batch_first=True`, and
-    a `view` that moves the batch. Other mixing, such as a mean over the batch, is only a doubt. So
-    is a recurrent layer that reads all the rows as one sequence, since they may be its steps. So is
-    a `view` that joins whole rows, and a softmax that may be attention for a later model.
+    a `view` that moves the batch. Mixing that may be meant is only a doubt. Examples are a mean
+    over the batch, a `view` that joins whole rows, a recurrent layer that reads all the rows as the
+    steps of one sequence, and a softmax whose result goes on to another model, as attention does.
     """
 
     kind = "batch-mixing"
