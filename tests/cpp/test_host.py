@@ -93,3 +93,25 @@ def test_threads_run_side_by_side_and_take_their_hosts_with_them():
         found = list(pool.map(reports, orders))
     assert [one["order"] for one in found] == orders
     assert not any(psutil.pid_exists(one["host"]) for one in found)
+
+
+def test_two_threads_may_report_one_new_module_at_once():
+    harness = cpp.Harness("""
+        void clinic::harness(const std::vector<std::string>&) {
+          int differences = 0;
+          for (int trial = 0; trial < 2000; trial++) {
+            torch::nn::Linear layer(1, 1);
+            std::string seen[2];
+            std::atomic<int> arrived = 0;
+            #pragma omp parallel num_threads(2)
+            {
+              // OpenMP's own barrier wakes the threads too far apart.
+              arrived++;
+              for (int spin = 0; spin < 100000 && arrived < 2; spin++) {}
+              seen[omp_get_thread_num()] = clinic::Value(*layer).json;
+            }
+            differences += seen[0] != seen[1];
+          }
+          clinic::report("differences", differences);
+        }""")
+    assert ANSWER.run(harness).reports["differences"] == 0

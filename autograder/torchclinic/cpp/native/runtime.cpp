@@ -43,6 +43,13 @@ std::string address(const void* pointer) {
   return pointer ? std::to_string(reinterpret_cast<std::uintptr_t>(pointer)) : "null";
 }
 
+// libtorch stores a module's name the first time that it is asked for it, and takes no lock.
+std::string name_of(const torch::nn::Module& module) {
+  static std::mutex lock;
+  std::lock_guard<std::mutex> guard(lock);
+  return module.name();
+}
+
 std::string describe(const torch::OrderedDict<std::string, torch::Tensor>& tensors) {
   std::string json;
   for (const auto& item : tensors) {
@@ -125,7 +132,7 @@ Value::Value(const torch::nn::Module* module, const void* holder) {
   for (const auto& child : module->named_children()) {
     children += (children.empty() ? "" : ",") + quote(child.key()) + ":" + Value(*child.value()).json;
   }
-  json = "{\"type\":" + quote(module->name());
+  json = "{\"type\":" + quote(name_of(*module));
   json += ",\"holder\":" + address(holder);
   json += ",\"address\":" + address(module);
   json += ",\"training\":" + Value(module->is_training()).json;
